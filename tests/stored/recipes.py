@@ -1,0 +1,110 @@
+"""How the files in `tests/fixtures` were made: with the public interface alone.
+
+`python -m tests.stored.recipes FOLDER SUFFIX` writes them again. Do that once for each new format
+version, with that version's number as the suffix, and never over an existing fixture.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import cagpu as ca
+
+SAVED_AT, CHECKED_AT = 3, 7
+SWEEP = {"shape": (8, 12), "steps": 4, "seeds": (1, 2)}
+# Fourteen states on five cells have too many patterns for a flat table, so this becomes a tree.
+_DRIFT = """@RULE Drift
+@TABLE
+n_states:14
+neighborhood:vonNeumann
+symmetries:none
+var a={0,1,2,3,4,5,6,7,8,9,10,11,12,13}
+var b={a}
+var c={a}
+var d={a}
+var odd={1,3,5,7,9,11,13}
+a,odd,b,c,d,b
+a,b,c,odd,d,odd
+@COLORS
+1 10 20 30
+"""
+
+
+def made_rules(folder):
+    """Rules that users build themselves, none of which a plain notation describes."""
+    (folder / "Drift.rule").write_text(_DRIFT)
+    cross = np.zeros((5, 5), int)
+    cross[2], cross[:, 2], cross[2, 2] = 1, 1, 0
+    return {
+        "table": ca.Rule.from_table([(0, 2), (0, 0), (1, -1)], [0, 1, 1, 0, 1, 0, 0, 1]),
+        "sums": ca.Rule.from_sums(cross, [np.arange(9) == 3, np.arange(9) % 3 == 2]),
+        "matches": ca.rule("cyclic,states=3"),
+        "tree": ca.rule(folder / "Drift.rule"),
+        "blocks": ca.rule("critters,noise=0.1"),
+        "odds": ca.rule("forest-fire,growth=0.3,lightning=0.1"),
+        "chances": ca.rule("life,async=0.8,noise=0.05"),
+        "second-order": ca.rule("life,order=-2"),
+    }
+
+
+def identified_rules():
+    """Rules that only `identify` makes: on labels, on a census, and on rates."""
+    chance = np.random.default_rng(0)
+    life = ca.history(ca.random_grid((40, 40), seed=1), "life,noise=0.1", 6, seed=1)
+    maps = [chance.integers(6, size=(120, 120))]
+    votes = [chance.integers(3, size=(120, 120))]
+    for _ in range(4):
+        around = np.array([np.roll(maps[-1], n, axis) for n in (1, -1) for axis in (0, 1)])
+        copied = np.take_along_axis(around, chance.integers(4, size=(1, 120, 120)), 0)[0]
+        maps.append(np.where(chance.random((120, 120)) < 0.05, copied, maps[-1]))
+        around = np.array([np.roll(votes[-1], n, axis) for n in (1, -1) for axis in (0, 1)])
+        counts = [(around == state).sum(axis=0) for state in range(3)]
+        votes.append((votes[-1] + counts[1] * counts[2] + (counts[0] == 2)) % 3)
+    return {
+        "labels": ca.identify(np.array([2, 7])[life], radius=1).stochastic_rule,
+        "census": ca.identify(np.array(votes), radius=1).rule,
+        "rates": ca.identify(np.array(maps), radius=1).stochastic_rule,
+    }
+
+
+def first_grid(rule):
+    return ca.random_grid(SWEEP["shape"], states=rule.states, seed=5)
+
+
+def top_row(grid):
+    return float(np.count_nonzero(grid[0]))
+
+
+def reservoir_data():
+    x = np.sin(np.arange(60) * 0.7)
+    return x[:-1], x[1:]
+
+
+def write(folder, suffix):
+    """Each file also holds, or lies beside, what the version that wrote it made of it."""
+    runs = folder / f"rules-{suffix}"
+    runs.mkdir()
+    rules = made_rules(runs) | identified_rules()
+    (runs / "Drift.rule").unlink()
+    for name, rule in rules.items():
+        sim = ca.Simulation(first_grid(rule), rule, seed=5).advance(SAVED_AT)
+        later = ca.evolve(first_grid(rule), rule, CHECKED_AT, seed=5)
+        sim.notes = {"later": later.tolist(), "rule": str(rule), "offsets": rule.offsets}
+        sim.save(runs / f"{name}.npz")
+    ca.sweep(list(rules.values()), **SWEEP, out=folder / f"sweep-rules-{suffix}")
+    measures = ["density", top_row]
+    ca.sweep({"mine": "life"}, **SWEEP, measures=measures, out=folder / f"sweep-measure-{suffix}")
+    x, y = reservoir_data()
+    far = ca.Rule.from_table([-9, 0, 1], [0, 1, 1, 0, 1, 0, 0, 1])
+    model = ca.ReCA([far, 90], 2, 2, 10, layers=2, memory_rule=far, seed=0).fit(x, y)
+    model.save(folder / f"reservoir-rules-{suffix}.npz")
+    np.save(folder / f"reservoir-rules-{suffix}.npy", model.predict(x))
+    grid = first_grid(rules["matches"])
+    ca.plot.export(
+        folder / f"picture-{suffix}.png", grid, scale=3, palette=["white", "red", "navy"]
+    )
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]), sys.argv[2])
