@@ -17,7 +17,7 @@ import cagpu as ca
 
 HOME = Path(os.environ.get("GOLLY_HOME", "/usr/share/golly"))
 INSTALLED = bool(shutil.which("bgolly")) and HOME.is_dir()
-ALGORITHMS = ("QuickLife", "HashLife", "Generations", "Larger than Life", "RuleLoader")
+ALGORITHMS = ("QuickLife", "HashLife", "Generations", "Larger than Life", "Super", "RuleLoader")
 
 
 def run(path, steps, rules=HOME / "Rules"):

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from cagpu.rules.lookups import Blocks, Matches, Sums, Tree
+from cagpu.rules.lookups import Blocks, Labels, Matches, Sums, Tree
 from cagpu.rules.neighbourhoods import Kernel
 from cagpu.rules.resolve import RuleLike, rule
 
@@ -17,8 +17,12 @@ def langtons_lambda(spec: RuleLike) -> float:
     """
     update = (found := rule(spec))._update
     lookup, k = update.lookup, update.states
-    if update.is_random or update.order != 1 or update.after is not None:
-        raise ValueError(f"Langton's lambda is for plain deterministic rules, unlike {found}.")
+    is_plain = not update.is_random and update.order == 1 and update.after is None
+    if not is_plain or isinstance(lookup, Labels):
+        raise ValueError(
+            f"Langton's lambda is for plain deterministic rules without negative weights, unlike "
+            f"{found}."
+        )
     if isinstance(lookup, Blocks):
         return float(lookup.table.mean())
     if isinstance(lookup, Tree):

@@ -25,7 +25,7 @@ def require_entries(entries: int) -> None:
         count = f"{entries:,}" if entries < 10**15 else f"about 2**{entries.bit_length() - 1}"
         raise ValueError(
             f"the rule's table would have {count} entries, and the limit is {MOST_ENTRIES:,}. Use "
-            "fewer states or neighbours, or a rule on sums"
+            "fewer states, fewer neighbours or smaller weights"
         )
 
 

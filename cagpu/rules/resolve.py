@@ -10,12 +10,12 @@ from numbers import Integral
 from pathlib import Path
 
 from cagpu.rules import golly, notations
-from cagpu.rules.notations import named, parameters
+from cagpu.rules.notations import history, larger_than_life, named, parameters
 from cagpu.rules.rule import Rule
 
 RuleLike = Rule | str | int | os.PathLike[str]
 _MODIFIER = re.compile(r",(noise|async|order)=([^,]*)$", re.IGNORECASE)
-_FILE = re.compile(r"(.+\.rule)((?:,(?:noise|async|order)=[^,]*)*)", re.IGNORECASE)
+_FILE = re.compile(r"(.+\.(?:rule|table|tree))((?:,(?:noise|async|order)=[^,]*)*)", re.IGNORECASE)
 _LONGEST = 10_000
 _quote = reprlib.Repr()
 _quote.maxstring = 120
@@ -32,9 +32,7 @@ def rule(spec: RuleLike) -> Rule:
     if isinstance(spec, Rule):
         return spec
     if isinstance(spec, str):
-        if not (match := _FILE.fullmatch(spec)):
-            return rule_named(spec)
-        return _with_suffixes(_from_file(Path(match[1])), match[2].split(",")[1:])
+        return rule_in(None, spec)
     if isinstance(spec, os.PathLike):
         return _from_file(Path(spec))
     if not isinstance(spec, Integral) or isinstance(spec, bool):
@@ -50,10 +48,17 @@ def rule(spec: RuleLike) -> Rule:
     return rule_named(f"W{spec}")
 
 
+def rule_in(folder: Path | None, text: str) -> Rule:
+    """Read a notation, a name or a file's path. Files are looked for in `folder`, if given."""
+    if not (match := _FILE.fullmatch(text)):
+        return rule_named(text, [folder] if folder else [])
+    return _with_suffixes(_from_file(Path(folder or "", match[1])), match[2].split(",")[1:])
+
+
 def rule_named(text: str, beside: Sequence[Path] = ()) -> Rule:
     """Read a notation or a name, which is never a path. Files `beside` come before other names."""
     try:
-        return _written(text) or (_modified if "," in text else _by_name)(text.strip(), beside)
+        return (_modified if "=" in text else _unmodified)(text.strip(), beside)
     except ValueError as error:
         raise ValueError(
             f"Cannot read the rule {_quote.repr(text)}: {str(error).rstrip('.')}."
@@ -66,10 +71,23 @@ def _written(text: str) -> Rule | None:
     if len(text) > _LONGEST:
         raise ValueError(f"it is longer than {_LONGEST:,} characters")
     if ":" in text:
-        raise ValueError("a topology belongs in a pattern file; here, give a grid and its boundary")
+        raise ValueError("a topology belongs to a pattern; here, give a grid and its boundary")
     text = "".join(text.split())
-    update = None if _MODIFIER.search(text) else notations.parse(text)
-    return Rule(update, text) if update else None
+    update = notations.parse(text)
+    # The text names the rule where no notation spells it.
+    name = text.upper() if larger_than_life.has_form(text.lower()) else text
+    return Rule(update, name) if update else None
+
+
+def _unmodified(text: str, beside: Sequence[Path]) -> Rule:
+    plain, suffix = text[: -len(history.SUFFIX)], text[-len(history.SUFFIX) :]
+    if suffix.title() != history.SUFFIX or not plain:
+        return _written(text) or _by_name(text, beside)
+    base = _written(plain) or _built_in(plain)
+    if not base or golly.find(text, golly.chosen_folders(beside)):
+        return _by_name(text, beside)
+    name = "Life" if plain.lower() == "life" else str(base)
+    return Rule(history.with_history(base._update), name + history.SUFFIX, colours=history.COLOURS)
 
 
 def _modified(text: str, beside: Sequence[Path]) -> Rule:
@@ -79,7 +97,7 @@ def _modified(text: str, beside: Sequence[Path]) -> Rule:
     while items and _MODIFIER.match(f",{items[-1]}"):
         modifiers.append(items.pop())
     text = ",".join([head.strip(), *items])
-    return _with_suffixes(_written(text) or _by_name(text, beside), modifiers[::-1])
+    return _with_suffixes(_unmodified(text, beside), modifiers[::-1])
 
 
 def _with_suffixes(found: Rule, suffixes: list[str]) -> Rule:
@@ -96,22 +114,30 @@ def _with_suffixes(found: Rule, suffixes: list[str]) -> Rule:
 
 
 def _by_name(name: str, beside: Sequence[Path]) -> Rule:
-    path = golly.find(name, beside)
-    return _from_file(path) if path else _built_in(name)
-
-
-@lru_cache(maxsize=256)
-def _built_in(name: str) -> Rule:
-    if notation := named.notation_for(name):
-        return rule_named(notation)
-    if model := named.model(name.lower()):
-        return Rule(*model)
+    """Built-in names come before an installed Golly's, so installing it changes no result."""
+    if path := golly.find(name, golly.chosen_folders(beside)):
+        return _from_file(path)
+    if found := _built_in(name):
+        return found
+    if path := golly.find(name, golly.installed_folders()):
+        return _from_file(path)
+    if name.lower().endswith(("super", "investigator")):
+        raise ValueError("Golly's Super and Investigator rules are not supported; History is")
     close = difflib.get_close_matches(name.lower()[:40], [*named.NOTATIONS, *named.MODELS], 1, 0.75)
     raise ValueError(
         "it is no notation (such as B3/S23 or W110) and no built-in name"
         + (f" (did you mean {close[0]!r}?)" if close else "")
-        + ", and no .rule file of that name lies beside the pattern or in a folder of GOLLY_RULES"
+        + ", and no .rule file of that name lies beside the pattern, in a folder of GOLLY_RULES or "
+        "among an installed Golly's rules"
     )
+
+
+@lru_cache(maxsize=256)
+def _built_in(name: str) -> Rule | None:
+    if notation := named.notation_for(name):
+        return rule_named(notation)
+    model = named.model(name.lower())
+    return Rule(*model) if model else None
 
 
 def _from_file(path: Path) -> Rule:

@@ -16,7 +16,7 @@ from cagpu.rules.checks import checked_offsets, checked_states, on_host, probabi
 from cagpu.rules.golly import Colours
 from cagpu.rules.lookups import MOST_ENTRIES, Blocks, require_entries
 from cagpu.rules.neighbourhoods import MOST_AXES, MOST_RADIUS, digits, kernel_of
-from cagpu.rules.notations import margolus
+from cagpu.rules.notations import generations, margolus
 from cagpu.rules.probabilities import with_odds
 from cagpu.rules.simplify import by_sums, by_table
 from cagpu.rules.update import CHANCES, MOST_STATES, Chance, Update
@@ -44,6 +44,13 @@ class Rule:
     _name: str | None = field(default=None, compare=False)
     _offsets: tuple[Offset, ...] | None = field(default=None, compare=False)
     colours: Colours = field(default=(), compare=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self._update, Update):
+            raise TypeError(
+                f"Rule is not called directly. Write cagpu.rule({self._update!r:.60}), or use "
+                "Rule.from_table, from_sums, from_function or from_probabilities."
+            )
 
     @classmethod
     def from_sums(cls, kernel: Any, table: Any) -> Rule:
@@ -146,6 +153,13 @@ class Rule:
     def is_random(self) -> bool:
         """Whether the result depends on a seed."""
         return self._update.is_random
+
+    @property
+    def has_b0(self) -> bool:
+        """Whether it is a plain 2-D rule of two states that gives birth in empty space."""
+        is_plain = (self.ndim, self.states) == (2, 2) and not self.is_random
+        found = generations.conditions(self._update) if is_plain else None
+        return bool(found and found[1][0])
 
     @cached_property
     def notation(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Golly's .rule files, and the folders in which they are looked for."""
+"""Golly's .rule, .table and .tree files, and the folders in which they are looked for."""
 
 import os
 import re
@@ -13,16 +13,35 @@ from cagpu.rules.update import Update
 
 Colours = tuple[tuple[int, tuple[int, int, int]], ...]
 """States, each with its red, green and blue."""
+SUFFIXES = (".rule", ".table", ".tree")
 _READERS = {"@TABLE": read_table, "@TREE": read_tree}
+# Where Golly keeps a user's own rules on Linux, macOS and Windows, and where packages put its own.
+_INSTALLED = (
+    "~/.golly/Rules",
+    "~/Library/Application Support/Golly/Rules",
+    "~/AppData/Roaming/Golly/Rules",
+    "/usr/local/share/golly/Rules",
+    "/usr/share/golly/Rules",
+)
 
 
-def find(name: str, beside: Sequence[Path] = ()) -> Path | None:
+def chosen_folders(beside: Sequence[Path]) -> list[str]:
+    """The folders that a user has pointed to: those `beside`, then those of GOLLY_RULES."""
+    return [*map(str, beside), *os.environ.get("GOLLY_RULES", "").split(os.pathsep)]
+
+
+def installed_folders() -> list[str]:
+    """The folders of an installed Golly."""
+    return list(map(os.path.expanduser, _INSTALLED))
+
+
+def find(name: str, folders: Sequence[str]) -> Path | None:
     """The file for a rule's name. Only listings are searched, so a name never acts as a path."""
-    wanted = f"{name}.rule"
-    for folder in (*map(str, beside), *os.environ.get("GOLLY_RULES", "").split(os.pathsep)):
-        files = os.listdir(folder) if folder and os.path.isdir(folder) else ()
-        if files and (found := [file for file in files if file.lower() == wanted.lower()]):
-            return Path(folder, wanted if wanted in found else min(found))
+    for folder in filter(os.path.isdir, folders):
+        files = os.listdir(folder)
+        for wanted in (name + suffix for suffix in SUFFIXES):
+            if found := [file for file in files if file.lower() == wanted.lower()]:
+                return Path(folder, wanted if wanted in found else min(found))
     return None
 
 
@@ -36,12 +55,14 @@ def read(path: Path) -> tuple[Update, Colours]:
 def parse(text: str) -> tuple[Update, Colours]:
     """Read the text of a file."""
     sections: dict[str, list[Line]] = {}
-    lines: list[Line] = []
+    lines = untitled = list[Line]()
     for number, line in numbered_lines(text):
         if line.startswith("@"):
             sections.setdefault(line.split()[0].upper(), lines := [])
         elif line := line.partition("#")[0].strip():
             lines.append(Line(number, line))
+    if not sections and untitled:  # a .table or .tree file is one section, without its title
+        sections["@TREE" if untitled[0].text.lower().startswith("num_") else "@TABLE"] = untitled
     kind = next((name for name in sections if name in _READERS), None)
     if not kind:
         raise ValueError("it has no @TABLE or @TREE section, so it defines no rule")

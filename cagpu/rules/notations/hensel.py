@@ -1,4 +1,8 @@
-"""Hensel's letters for the 51 arrangements of eight neighbours, up to turns and mirror images."""
+"""Letters for the arrangements of neighbours, up to turns and mirror images.
+
+Hensel's letters sort eight neighbours into 51 classes. On a hexagonal grid Callahan's o, m and p,
+for ortho, meta and para, sort six neighbours into 13.
+"""
 
 import re
 from functools import cache
@@ -18,6 +22,14 @@ _MEMBERS = (
     "",
 )
 _COUNTS = np.bitwise_count(np.arange(256))
+# One member of each hexagonal class, as places round the ring of six.
+_HEXAGONAL_MEMBERS: dict[int, dict[str, tuple[int, ...]]] = {
+    2: {"o": (0, 1), "m": (0, 2), "p": (0, 3)},
+    3: {"o": (0, 1, 2), "m": (0, 1, 3), "p": (0, 2, 4)},
+    4: {"o": (0, 1, 2, 3), "m": (0, 1, 2, 4), "p": (0, 1, 3, 4)},
+}
+# What N, E, SE, S, W and NW add to a label in `simplify.RING`.
+_HEXAGONAL_RING = np.array([2, 16, 128, 64, 8, 1])
 
 
 @cache
@@ -31,11 +43,24 @@ def _classes(count: int) -> dict[str, list[int]]:
     return classes
 
 
-def parse(text: str) -> np.ndarray:
-    """Mark the arrangements in a list such as "2-a3ce"."""
+def _hexagonal_classes(count: int) -> dict[str, list[int]]:
+    """As `_classes`, for six neighbours."""
+    return {
+        letter: [
+            int(_HEXAGONAL_RING[(side * np.array(places) + turn) % 6].sum())
+            for side in (1, -1)
+            for turn in range(6)
+        ]
+        for letter, places in _HEXAGONAL_MEMBERS.get(count, {}).items()
+    }
+
+
+def parse(text: str, *, hexagonal: bool = False) -> np.ndarray:
+    """Mark the labels in `simplify.RING` that a list such as "2-a3ce" names."""
+    labels = np.arange(256) & _HEXAGONAL_RING.sum() if hexagonal else np.arange(256)
     mask = np.zeros(256, bool)
     for digit, minus, letters in re.findall(r"(\d)(-?)([a-z]*)", text):
-        classes = _classes(int(digit))
+        classes = (_hexagonal_classes if hexagonal else _classes)(int(digit))
         if unknown := set(letters) - set(classes):
             known = f"the letters {''.join(classes)}" if classes else "no letters"
             raise ValueError(
@@ -43,8 +68,8 @@ def parse(text: str) -> np.ndarray:
             )
         if minus and not letters:
             raise ValueError(f"'{digit}-' needs the letters to leave out")
-        named = np.isin(np.arange(256), [label for letter in letters for label in classes[letter]])
-        mask |= named if letters and not minus else (int(digit) == _COUNTS) & ~named
+        named = np.isin(labels, [label for letter in letters for label in classes[letter]])
+        mask |= named if letters and not minus else (int(digit) == _COUNTS[labels]) & ~named
     return mask
 
 

@@ -1,4 +1,4 @@
-"""Life-like and Generations rules: B3/S23, 23/3, B2/S34H, B2-a/S12, 345/2/4, B2/S345/C4."""
+"""Life-like and Generations rules: B3/S23, 23/3, B2/S34H, B2-a/S12, 345/2/4 and g4b2s345."""
 
 import re
 
@@ -10,7 +10,7 @@ from cagpu.rules.simplify import RING, by_ring
 from cagpu.rules.update import Update
 
 _KERNELS = {"": MOORE, "v": VON_NEUMANN, "h": HEXAGONAL}
-_LIST = r"(?:\d-?[aceijknqrtwyz]*)*+"
+_LIST = r"(?:\d-?[aceijkmnopqrtwyz]*)*+"
 _END = r"(?P<early>[vh]?)(?:[/_][cg]?(?P<states>\d+))?(?P<late>[vh]?)"
 _FORMS = [
     re.compile(form + _END, re.ASCII)
@@ -22,19 +22,19 @@ _FORMS = [
         rf"(?P<survivals>{_LIST})[/_](?P<births>{_LIST})",
     )
 ]
-_UNSUPPORTED = {
-    r"b?[\d/somp-]*[omp][\d/somp-]*h": "isotropic hexagonal rules (with o, m or p)",
-    r"b?[\d/sxyz]+l[eviou]?": "triangular rules",
-}
+# Catagolue puts the states first.
+_STATES_FIRST = re.compile(r"g(\d+)/?([bs].*)", re.ASCII)
+_TRIANGULAR = re.compile(r"b?[\dsxyz]*/[\d/sxyz]*l[eviou]?")
 
 
 def parse(text: str) -> Update | None:
     """Read a rule in lower case, if it has this form."""
+    if states_first := _STATES_FIRST.fullmatch(text):
+        text = f"{states_first[2]}/{states_first[1]}"
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if not match:
-        for form, name in _UNSUPPORTED.items():
-            if "/" in text and len(text) < 200 and re.fullmatch(form, text):
-                raise ValueError(f"{name} are not supported")
+        if _TRIANGULAR.fullmatch(text):
+            raise ValueError("triangular rules are not supported")
         return None
     lists = [match["births"] or "", match["survivals"] or ""]
     suffix = match["early"] + match["late"]
@@ -49,9 +49,10 @@ def parse(text: str) -> Update | None:
             [[n in each for n in "012345678"[: len(kernel) + 1]] for each in lists]
         )
         return generations.by_counts(kernel, births, survivals, states)
-    if suffix:
-        raise ValueError("Hensel's letters are for the eight-cell neighbourhood, without V or H")
-    return by_ring(generations.ageing_table(hensel.parse(lists[0]), hensel.parse(lists[1]), states))
+    if suffix == "v":
+        raise ValueError("letters after a count are for eight neighbours or for H, not for V")
+    births, survivals = (hensel.parse(each, hexagonal=suffix == "h") for each in lists)
+    return by_ring(generations.ageing_table(births, survivals, states))
 
 
 def spell(update: Update) -> str | None:

@@ -17,6 +17,8 @@ NOTATIONS = {
     "life": "B3/S23",
     "conway": "B3/S23",
     "game of life": "B3/S23",
+    "conway's life": "B3/S23",
+    "conway's game of life": "B3/S23",
     "highlife": "B36/S23",
     "day and night": "B3678/S34678",
     "seeds": "B2/S",
