@@ -138,7 +138,7 @@ def calls(host, backend, folder):
         lambda: ca.plot.export(folder / "c.png", grid),
         lambda: Image.fromarray(host * 255).save(folder / "d.png"),
     )
-    yield "plot.animation, 9 frames", lambda: ca.plot.animation(frames, scale=1), None
+    yield "plot.animation, 9 frames", lambda: ca.plot.animation(frames, scale=1).gif, None
 
 
 def peak(call):

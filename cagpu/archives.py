@@ -3,14 +3,15 @@
 import io
 import json
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cagpu.files import PathLike, naming, writing
+from cagpu.files import PathLike, naming
+from cagpu.outputs import writing
 
 
 def write_archive(
@@ -19,9 +20,10 @@ def write_archive(
     version: int,
     description: Any,
     arrays: Iterable[tuple[str, np.ndarray]],
+    require_replaceable: Callable[[Path], None] = lambda path: None,
 ) -> None:
-    """Write whole or not at all. The arrays are taken one at a time."""
-    with writing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    """Write whole or not at all, as `writing` does. The arrays are taken one at a time."""
+    with writing(path, require_replaceable) as file, zipfile.ZipFile(file, "w") as archive:
         header = {"format": f"cagpu {kind}", "version": version, "contents": description}
         archive.writestr("header.json", json.dumps(header))
         for name, array in arrays:

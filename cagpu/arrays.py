@@ -23,8 +23,8 @@ def moved_to(backend: Backend, x: Any, name: str = "the array") -> Array:
     """Move an array to a backend, through the host only if it comes from another library."""
     if hasattr(x, "on_its_topology"):
         raise TypeError(
-            f"{name} is a Pattern. Pass its `.cells` or `.place(shape)`, or use "
-            "Simulation.from_pattern."
+            f"{name} is a Pattern. Run it with Simulation.from_pattern, or pass "
+            "`.place(shape)`, which is a grid with the pattern in its middle."
         )
     if type(x) is not np.ndarray and (backend_of(x).name != backend.name or backend.xp is np):
         try:
@@ -38,12 +38,20 @@ def moved_to(backend: Backend, x: Any, name: str = "the array") -> Array:
     return backend.asarray(x)
 
 
+def computed(x: Any) -> Any:
+    """Turn an array that is worked out on demand, such as Dask's, into NumPy's, with any mask."""
+    if hasattr(x, "__dask_graph__"):
+        return x.compute()
+    is_lazy = hasattr(x, "__array__") and backend_of(x).xp is np
+    return np.asanyarray(x) if is_lazy else x
+
+
 def unmasked(x: Any, name: str = "the array") -> Any:
     """Refuse masked cells, whose hidden values would otherwise be used."""
     if isinstance(x, list | tuple) and x and not np.isscalar(x[0]):
-        for part in x:
-            unmasked(part, name)
-    elif isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+        return [unmasked(part, name) for part in x]
+    x = computed(x)
+    if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
         raise ValueError(
             f"{name} has masked cells. Say what they hold, for example with `.filled(0)`."
         )
@@ -62,10 +70,12 @@ def as_cells(
         raise ValueError(
             f"{name} has shape {grid.shape}, and so no cells; every axis needs one at least."
         )
-    if kind == "b" or backend.is_traced(grid):
+    if kind == "b":
         return grid.astype(np.uint8)
     if grid.dtype == np.uint8 and states == 256:
         return grid
+    if backend.is_traced(grid):
+        return _traced_cells(backend, grid, states, owner, name)
     with backend.concrete():
         lowest, highest = 0 if kind == "u" else grid.min().item(), grid.max().item()
         in_range = lowest >= 0 and highest < states
@@ -91,6 +101,19 @@ def as_cells(
     return cells
 
 
+def _traced_cells(backend: Backend, grid: Array, states: int, owner: object, name: str) -> Array:
+    """`as_cells` inside jit, vmap or grad, where the values are known only when the code runs."""
+    if grid.dtype.kind not in "iu":
+        raise TypeError(
+            f"{name} holds {grid.dtype} values inside jit, vmap or grad. States are whole numbers "
+            f"and have no gradient; pass `{name} > 0.5` or `{name}.astype('uint8')`."
+        )
+    highest = min(states - 1, np.iinfo(grid.dtype).max)
+    is_wrong = ((grid < 0) | (grid > highest)).any()
+    message = f"{name} holds a value that is no state: {owner} has states 0 to {states - 1}."
+    return backend.failing_if(is_wrong, message, grid.astype(np.uint8))
+
+
 def whole(name: str, value: Any, least: int = 0, bits: int = 63) -> int:
     """Check a count, which must be below `2**bits`."""
     try:
@@ -108,8 +131,8 @@ def whole(name: str, value: Any, least: int = 0, bits: int = 63) -> int:
 
 def as_shape(shape: Any) -> tuple[int, ...]:
     """Check a shape, which may be a single length."""
-    lengths = shape if np.iterable(shape) and not isinstance(shape, str) else [shape]
-    checked = tuple(whole(f"a length in shape {shape!r}", length, 1) for length in lengths)
+    lengths = tuple(shape) if np.iterable(shape) and not isinstance(shape, str) else (shape,)
+    checked = tuple(whole(f"a length in shape {lengths}", length, 1) for length in lengths)
     if not checked:
         raise ValueError("shape is (); give one length at least, such as (64, 64).")
     return checked

@@ -1,16 +1,15 @@
-"""Read text as users save it, and write files whole or not at all."""
+"""Read text as users save it, and say where in a file a fault lies."""
 
 import gzip
 import os
 import re
-import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 PathLike = str | os.PathLike[str]
 MOST_TEXT = 1 << 30
@@ -46,7 +45,12 @@ def read_text(path: Path) -> str:
         raise ValueError("it holds more than 1 GiB of text; use a .npy file for a grid so large")
     if b"\0" in data[:4096]:
         raise ValueError("it is not UTF-8 text; if it is UTF-16 ('Unicode'), save it as UTF-8")
-    return re.sub("\r\r\n|\r\n?", "\n", data.decode("utf-8-sig", errors="replace"))
+    return with_line_feeds(data.decode("utf-8-sig", errors="replace"))
+
+
+def with_line_feeds(text: str) -> str:
+    """Replace the line ends of any system by line feeds."""
+    return re.sub("\r\r\n|\r\n?", "\n", text)
 
 
 def numbered_lines(text: str) -> list[Line]:
@@ -55,38 +59,11 @@ def numbered_lines(text: str) -> list[Line]:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """Put a file's name before what is found wrong with it."""
     try:
         yield
     except ValueError as error:
-        error.args = (f"{path}: {error}",)
+        if not str(error).startswith(f"{path}: "):
+            error.args = (f"{path}: {error}",)
         raise
-
-
-@contextmanager
-def writing(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` only once it is complete and on the disk."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def require_writable(path: Path) -> None:
-    """Refuse an output before the work for it is done."""
-    folder = path.resolve().parent
-    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise ValueError(
-            f"Cannot write {path}: name a file in a folder that exists and can be written."
-        )

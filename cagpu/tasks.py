@@ -134,7 +134,7 @@ def success_rates(
             len(inputs.values)
             * whole("generations", generations, 1)
             * whole("mappings", mappings, 1)
-            * options.get("width", 40)
+            * whole("width", options.get("width", 40), 1)
         )
         count, wins = max(1, _BATCH_STATES // states), []
         for start in progress_bar(range(0, len(runs), count), unit="batch", disable=not progress):

@@ -110,6 +110,12 @@ class Backend(ABC):
         """Whether `x` has no value yet; without `x`, whether a compiler is recording our calls."""
         return False
 
+    def failing_if(self, condition: Array, message: str, result: Array) -> Array:
+        """Return `result`, but raise an error with `message` if a condition, once known, holds."""
+        if condition:
+            raise ValueError(message)
+        return result
+
     def concrete(self) -> AbstractContextManager[Any]:
         """A context in which arrays that have values are computed at once, on their device."""
         return self.active()

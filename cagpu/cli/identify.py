@@ -3,12 +3,21 @@
 import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import cagpu
-from cagpu.cli.options import BackendOption, JsonOption, boundary_from, report, require_picture
+from cagpu.cli.options import (
+    BackendOption,
+    JsonOption,
+    PaletteOption,
+    boundary_from,
+    legend_lines,
+    list_from,
+    report,
+    require_picture,
+)
 from cagpu_backends.dispatch import backend_named
 
 _MOST_LISTED = 4096
@@ -16,9 +25,10 @@ _MOST_LISTED = 4096
 
 def identify(
     frames: Annotated[
-        Path,
+        list[Path],
         typer.Argument(
-            help=".npy, .npz, an animated GIF, a folder of frames, or a space-time picture."
+            help=".npy, .npz, an animated GIF, a space-time picture, a folder of numbered frames, "
+            "or a file for each frame, oldest first."
         ),
     ],
     radius: Annotated[
@@ -41,6 +51,7 @@ def identify(
         int | None,
         typer.Option(min=1, help="Pixels along a cell's side. [default: as the picture shows]"),
     ] = None,
+    palette: PaletteOption = None,
     plot: Annotated[
         Path | None, typer.Option(help="Draw the neighbourhood in a .png, .svg or .pdf file.")
     ] = None,
@@ -48,15 +59,20 @@ def identify(
     as_json: JsonOption = False,
 ) -> None:
     """Find the rule, and the cells that it reads, from observed frames."""
-    from cagpu.identification.loading import read_history
+    from cagpu.identification.loading import Reading, files_of, read_history
 
-    if plot:
-        require_picture(plot)
-    device, data = backend_named(backend), read_history(frames, scale, raw=nodata is not None)
-    if device.name != "numpy":
-        data = {key: cagpu.asarray(array, device.name) for key, array in data.items()}
+    require_picture(plot, inputs=files_of(frames))
+    device = backend_named(backend)
+    history = read_history(frames, Reading(scale=scale, palette=list_from(palette), nodata=nodata))
+
+    def on_device(array: Any) -> Any:
+        """A memory map stays as it is on NumPy, and is then read a few frames at a time."""
+        stays = array is None or device.name == "numpy"
+        return array if stays else cagpu.asarray(array, device.name)
+
     found = cagpu.identify(
-        **data,
+        on_device(history.frames),
+        mask=on_device(history.mask),
         radius=radius,
         ndim=ndim,
         states=states,
@@ -84,6 +100,11 @@ def identify(
         "held_out": found.held_out and asdict(found.held_out),
         "misread_rate": None if math.isnan(found.misread_rate or 0) else found.misread_rate,
         "bic": found.bic,
+        "colours": history.legend,
+        "scale": history.scale,
         "backend": device.name,
     }
-    report(as_json, facts, str(found))
+    lines = [str(found), *legend_lines(history.legend)]
+    if history.scale:
+        lines.append(f"Scale: {history.scale} pixel(s) along the side of a cell")
+    report(as_json, facts, "\n".join(lines))

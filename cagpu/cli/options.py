@@ -2,16 +2,23 @@
 
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from cagpu.arrays import as_shape
-from cagpu.files import require_writable
+from cagpu.files import PathLike
+from cagpu.outputs import require_writable
+from cagpu.patterns.pattern import spelled_legend
 
 BackendOption = Annotated[str, typer.Option(help="auto, numpy, cupy or jax.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+PaletteOption = Annotated[
+    str | None,
+    typer.Option(metavar="COLOURS", help="A picture's colour for each state, such as white,black."),
+]
 SeedOption = Annotated[
     int | None, typer.Option(help="Fixes all that is random. [default: a fresh one]")
 ]
@@ -25,11 +32,21 @@ def shape_from(option: str, text: str) -> tuple[int, ...]:
     return as_shape(map(int, lengths))
 
 
-def require_picture(path: Path) -> None:
-    """Refuse a name for a figure before the work for it is done."""
-    require_writable(path)
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+def require_picture(path: Path | None, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse a name for a figure, if one is wanted, before the work for it is done."""
+    require_writable(path, inputs=inputs)
+    if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"{path}: end the name of a figure in .png, .svg or .pdf.")
+
+
+def list_from(text: str | None) -> list[str] | None:
+    """Read items with commas between them."""
+    return None if text is None else [item.strip() for item in text.split(",")]
+
+
+def legend_lines(legend: dict[int, str]) -> list[str]:
+    """A line that says how a picture's colours were read, if there was a picture."""
+    return [f"Colours: {spelled_legend(legend)}"] if legend else []
 
 
 def boundary_from(text: str) -> Any:

@@ -3,36 +3,32 @@
 import signal
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 import cagpu
-from cagpu.cli import resuming
 from cagpu.cli.options import (
     BackendOption,
     JsonOption,
+    PaletteOption,
     SeedOption,
     boundary_from,
+    legend_lines,
+    list_from,
     report,
     shape_from,
 )
-from cagpu.evolution.filming import film
-from cagpu.files import require_writable, writing
-from cagpu.patterns.pattern import topology_of
-from cagpu.patterns.writing import checked_suffix
-from cagpu.plot.pixels import palette, write_gif, write_png
-
-# Frames of a GIF, unless --every says otherwise.
-_GIF_FRAMES = 200
+from cagpu.cli.results import Output
+from cagpu.cli.starts import Start, steps_left
+from cagpu.outputs import require_writable
+from cagpu.patterns.contents import rule_with_topology
 
 
 def run(
     pattern: Annotated[
-        str | None, typer.Argument(help="A pattern file, or a name such as acorn.")
+        str | None, typer.Argument(help="A pattern file, a name such as acorn, or an apgcode.")
     ] = None,
     random: Annotated[
         str | None, typer.Option(metavar="SHAPE", help="Start from a soup, such as 480x640.")
@@ -59,15 +55,16 @@ def run(
         ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="Write .rle, .cells, .csv, .npy, .png or .gif.")
+        Path | None, typer.Option(help="Write .rle, .cells, .csv, .npy, .png, .gif or .mp4.")
     ] = None,
     every: Annotated[
         int | None,
         typer.Option(
-            min=1, help="Steps between the frames of a GIF, or the rows of a 1-D picture."
+            min=1, help="Steps between the frames of an animation, or the rows of a 1-D picture."
         ),
     ] = None,
     scale: Annotated[int, typer.Option(min=1, help="Pixels along the side of a cell.")] = 1,
+    palette: PaletteOption = None,
     memory_limit: Annotated[
         float | None,
         typer.Option(metavar="GIB", min=0, max=2**30, help="For an unbounded grid. [default: 2]"),
@@ -81,68 +78,49 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a pattern or a soup. A pattern runs on the unbounded plane unless it names a topology."""
-    resumes = bool(checkpoint and checkpoint.exists())
+    resumes = checkpoint is not None and checkpoint.is_file()
     if (pattern and random) or not (pattern or random or resumes):
         missing = f" There is no {checkpoint} to resume." if checkpoint and not resumes else ""
         raise ValueError(
             f"Give a pattern, such as acorn or gun.rle, or else --random 512x512.{missing}"
         )
-    if (density is not None and pattern) or (size and random):
-        raise ValueError("--density goes with --random, and --size with a pattern.")
-    for path in filter(None, (out, checkpoint)):
-        require_writable(path)
-    if out and checkpoint and out.resolve() == checkpoint.resolve():
-        raise ValueError("--out and --checkpoint name the same file.")
-    limit = {} if memory_limit is None else {"memory_limit": max(1, int(memory_limit * 2**30))}
-    options: dict[str, Any] = {"seed": seed, **limit}
-    if boundary:
-        options["boundary"] = boundary_from(boundary)
-    found = None if pattern is None else cagpu.read_pattern(pattern, rule=rule)
-    density = 0.5 if random and density is None else density
-    start = {
-        "pattern": found and resuming.fingerprint(found),
-        "--random": random and str(shape_from("--random", random)),
-        "--rule": rule and str(cagpu.rule(rule)),
-        "--density": density,
-        "--seed": seed,
-        "--size": size,
-        "--boundary": options.get("boundary"),
-    }
+    converts_in_place = steps == 0 and not checkpoint
+    require_writable(out, checkpoint, inputs=[None if converts_in_place else pattern, rule])
+    found = cagpu.read_pattern(pattern, rule=rule, palette=list_from(palette)) if pattern else None
+    given_rule, topology = rule_with_topology(rule)
+    start = Start(
+        pattern=found,
+        soup_shape=shape_from("--random", random) if random else None,
+        rule=given_rule,
+        topology=topology,
+        density=density,
+        seed=seed,
+        size=size,
+        boundary=boundary_from(boundary) if boundary else None,
+    )
+    limits = {} if memory_limit is None else {"memory_limit": max(1, int(memory_limit * 2**30))}
     if checkpoint and resumes:
-        sim = cagpu.Simulation.load(checkpoint, backend, **limit)
-        resuming.require_same_start(checkpoint, sim, start)
-        steps = resuming.steps_left(checkpoint, sim, steps)
+        sim = start.resume(checkpoint, backend, limits)
     else:
-        if found:
-            sim = _from_file(found, size, backend, options)
-        else:
-            shape = shape_from("--random", str(random))
-            sim = cagpu.Simulation.random(
-                shape, rule or "life", density or 0, backend=backend, **options
+        sim = start.begin(backend, limits)
+    steps = steps_left(sim, steps, checkpoint)
+    output = out and Output(path=out, sim=sim, scale=scale)
+
+    began = time.perf_counter()
+    if output and output.is_film:
+        if checkpoint:
+            raise ValueError(
+                "--checkpoint keeps one grid, so it cannot go with an animation or a space-time "
+                "picture."
             )
-        sim.notes, steps = (
-            {"start": start, "first": sim.generation},
-            100 if steps is None else steps,
-        )
-    sim.notes["steps"] = sim.generation + steps - sim.notes.get("first", 0)
-    filmed = out and (out.suffix.lower(), len(sim.shape)) in ((".gif", 1), (".gif", 2), (".png", 1))
-    if every and not filmed:
-        raise ValueError("--every goes with a .gif, or with the .png of a one-dimensional rule.")
-    if checkpoint and filmed:
-        raise ValueError(
-            "--checkpoint keeps one grid, so it cannot go with a .gif or a space-time picture."
-        )
-    began, write = time.perf_counter(), _writer(sim, out, scale) if out and not filmed else None
-    if out and filmed:
-        _film(sim, steps, out, every, scale)
+        output.write_film(steps, every)
+    elif every:
+        raise ValueError("--every goes with a .gif, an .mp4, or the .png of a 1-D rule.")
     else:
-        handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        try:
-            sim.advance(steps, checkpoint=checkpoint, interval=checkpoint_every)
-        finally:
-            signal.signal(signal.SIGTERM, handler)
-    if write:
-        write()
+        _advance(sim, steps, checkpoint, checkpoint_every)
+        if output:
+            output.write_last_grid()
+
     facts = {
         "generation": sim.generation,
         "population": cagpu.to_numpy(sim.population()).tolist(),
@@ -154,51 +132,23 @@ def run(
         "seed": sim.seed if random or resumes or sim.rule.is_random else None,
         "seconds": time.perf_counter() - began,
         "out": out and str(out),
+        "colours": found.legend if found else {},
     }
-    text = "{rule}: generation {generation}, population {population}, shape {shape}"
-    text += ", {seconds:.2f} s on {backend}"
-    report(as_json, facts, (text + ", seed {seed}" * (facts["seed"] is not None)).format(**facts))
+    report(as_json, facts, _summary(facts))
 
 
-def _from_file(
-    pattern: cagpu.Pattern, size: str | None, backend: str, options: dict[str, Any]
-) -> cagpu.Simulation:
-    if not size and "boundary" not in options:
-        return cagpu.Simulation.from_pattern(pattern, backend=backend, **options)
-    cells, _, origin = (
-        (pattern.place(shape_from("--size", size)), None, None)
-        if size
-        else pattern.on_its_topology()
-    )
-    grid = cagpu.asarray(cells, backend)
-    return cagpu.Simulation(
-        grid, pattern.rule or "life", generation=pattern.generation, origin=origin, **options
-    )
+def _advance(sim: cagpu.Simulation, steps: int, checkpoint: Path | None, interval: float) -> None:
+    """SIGTERM, which a cloud sends before it takes a machine back, then saves as Ctrl-C does."""
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        sim.advance(steps, checkpoint=checkpoint, interval=interval)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
-def _film(sim: cagpu.Simulation, steps: int, out: Path, every: int | None, scale: int) -> None:
-    is_gif = out.suffix.lower() == ".gif"
-    frames = film(sim, steps, every or (max(1, -(-steps // _GIF_FRAMES)) if is_gif else 1))
-    with writing(out) as file:
-        if is_gif:
-            write_gif(file, list(map(np.atleast_2d, frames)), palette(sim.rule), scale)
-        else:
-            write_png(file, frames, palette(sim.rule), scale)
-
-
-def _writer(sim: cagpu.Simulation, out: Path, scale: int) -> Callable[[], None]:
-    """Check now that the last grid can be written, and return the way to do so."""
-    rule = sim.rule[0] if isinstance(sim.rule, list) else sim.rule
-    suffix = checked_suffix(out, len(sim.shape), rule.states, rule)
-
-    def picture() -> None:
-        with writing(out) as file:
-            write_png(file, cagpu.to_numpy(sim.grid), palette(rule), scale)
-
-    if suffix == ".rle":
-        topology_of(sim.boundary, sim.shape)
-    return (
-        picture
-        if suffix == ".png"
-        else lambda: cagpu.write_pattern(out, sim.to_pattern() if suffix == ".rle" else sim.grid)
-    )
+def _summary(facts: dict[str, Any]) -> str:
+    line = "{rule}: generation {generation}, population {population}, shape {shape}"
+    line += ", {seconds:.2f} s on {backend}"
+    if facts["seed"] is not None:
+        line += ", seed {seed}"
+    return "\n".join([line.format(**facts), *legend_lines(facts["colours"])])

@@ -17,7 +17,7 @@ from cagpu.cli.options import (
     shape_from,
 )
 from cagpu.files import naming, read_text
-from cagpu.rules.resolve import rule_named
+from cagpu.rules.resolve import rule_in
 
 _KEYS = (
     "rules",
@@ -56,12 +56,13 @@ def sweep(
     as_json: JsonOption = False,
 ) -> None:
     """Run a sweep, or finish one that was stopped."""
-    if gallery:
-        require_picture(gallery)
     with naming(file):
         options = _options(file)
         if (by := by or options["measures"][0]) not in options["measures"]:
             raise ValueError(f"--by is {by!r}, but the measures are {options['measures']}")
+    require_picture(
+        gallery, inputs=[file, *(file.parent / name for name in options.get("start", ()))]
+    )
     folder = options["out"] = out or file.parent / options.get("out", file.stem)
     with _client(scheduler) if scheduler else nullcontext() as client:
         table = cagpu.sweep(**options, executor=client, backend=backend)
@@ -103,11 +104,7 @@ def _converted(options: dict[str, Any], folder: Path) -> dict[str, Any]:
     def rule(text: Any) -> Any:
         if not isinstance(text, str):
             return text
-        return (
-            cagpu.rule(folder / text)
-            if text.lower().endswith(".rule")
-            else rule_named(text, [folder])
-        )
+        return rule_in(folder, text)
 
     def only(key: str, table: dict[str, Any]) -> Any:
         if list(table) != [key]:

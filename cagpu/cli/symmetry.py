@@ -8,7 +8,14 @@ import numpy as np
 import typer
 
 import cagpu
-from cagpu.cli.options import BackendOption, JsonOption, SeedOption, report, require_picture
+from cagpu.cli.options import (
+    BackendOption,
+    JsonOption,
+    SeedOption,
+    legend_lines,
+    report,
+    require_picture,
+)
 from cagpu_backends.dispatch import backend_named
 
 
@@ -45,8 +52,7 @@ def symmetry(
     as_json: JsonOption = False,
 ) -> None:
     """Find where a pattern is symmetric. Positions are row and column in its cells."""
-    if plot:
-        require_picture(plot)
+    require_picture(plot, inputs=[pattern])
     if swarm and (radius or boundary not in (None, "periodic")):
         raise ValueError(
             "--swarm searches a whole torus, and takes neither --radius nor --boundary open."
@@ -94,6 +100,11 @@ def symmetry(
     )
     report(
         as_json,
-        {"centres": list(map(asdict, centres)), "group": group, "backend": backend},
-        "\n".join(lines),
+        {
+            "centres": list(map(asdict, centres)),
+            "group": group,
+            "colours": found.legend,
+            "backend": backend,
+        },
+        "\n".join([*lines, *legend_lines(found.legend)]),
     )

@@ -1,8 +1,11 @@
 """A run in a file: its cells as bit planes, in pieces, whatever form and backend they were in."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,17 +16,24 @@ from cagpu.evolution.ensemble import Start
 from cagpu.evolution.setting import Setting
 from cagpu.evolution.windows import Source, pieces, shape_of
 from cagpu.files import PathLike
+from cagpu.outputs import UnwritableError
 from cagpu.rules.storing import describe, restore
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.layout import WORD, ceil_div
 from cagpu_backends.protocol import Array, Backend, Window
 
-VERSION = 1
+VERSION = 2
 _PIECE = 1 << 25
 
 
-def save(path: PathLike, backend: Backend, contents: Contents, notes: Any) -> None:
-    """Write whole or not at all. `notes` are JSON values of the caller's."""
+def save(
+    path: PathLike, backend: Backend, contents: Contents, notes: Any, run: str, *, own_only: bool
+) -> None:
+    """Write whole or not at all.
+
+    `notes` are JSON values of the caller's, and `run` is the name that all checkpoints of one run
+    share. With `own_only`, nothing but an earlier checkpoint of that run is replaced.
+    """
     setting, start = contents.setting, contents.start
     tables: dict[str, np.ndarray] = {}
     windows = list(pieces((setting.members, *contents.space), _PIECE))
@@ -41,6 +51,7 @@ def save(path: PathLike, backend: Backend, contents: Contents, notes: Any) -> No
         "frozen": bool(contents.frozen),
         "pieces": [[(part.start, part.stop) for part in window] for window in windows],
         "notes": notes,
+        "run": run,
     }
 
     def arrays() -> Iterator[tuple[str, np.ndarray]]:
@@ -57,14 +68,39 @@ def save(path: PathLike, backend: Backend, contents: Contents, notes: Any) -> No
                         backend.to_numpy(backend.pack(source(window), len(window) - 1, count)),
                     )
 
-    write_archive(path, "simulation", VERSION, description, arrays())
+    def require_replaceable(old: Path) -> None:
+        if own_only:
+            require_own(old, run, start.generation)
+
+    write_archive(path, "simulation", VERSION, description, arrays(), require_replaceable)
+
+
+def require_own(path: Path, run: str, generation: int) -> None:
+    """Refuse to replace a file, unless it holds this run at this generation or an earlier one."""
+    remedy = "Resume it, remove it, or name another file"
+    try:
+        with read_archive(path, "simulation", VERSION) as (found, _):
+            stored_run, stored_generation = _run_of(found), found["generation"]
+    except ValueError:
+        raise UnwritableError(path, "it exists and is no checkpoint. Name another file") from None
+    if stored_run != run:
+        raise UnwritableError(path, f"it holds another run. {remedy}")
+    if stored_generation > generation:
+        raise UnwritableError(
+            path, f"it holds this run at the later generation {stored_generation}. {remedy}"
+        )
+
+
+def _run_of(description: dict[str, Any]) -> str:
+    """Format 1 has no name for a run, so its whole description serves as one."""
+    return description.get("run") or hashlib.sha256(json.dumps(description).encode()).hexdigest()
 
 
 @contextmanager
 def opened(
     path: PathLike, backend_for: Callable[[tuple[int, ...], int], Backend]
-) -> Iterator[tuple[Backend, Contents, Any]]:
-    """Give the backend for the space and the number of grids, the contents, and the notes.
+) -> Iterator[tuple[Backend, Contents, Any, str]]:
+    """Give the backend for the space and the number of grids, the contents, notes and run.
 
     The cells are read from the file as they are asked for.
     """
@@ -88,6 +124,7 @@ def opened(
                 setting, space, start, cells, frozen if masks else None, found["memory_limit"]
             ),
             found["notes"],
+            _run_of(found),
         )
 
 

@@ -1,5 +1,6 @@
 """Cut a long run into short stretches, so that Ctrl-C and a progress bar get their turn."""
 
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, Self
@@ -12,6 +13,8 @@ STRETCH = 0.5
 # A step takes some time however small its grid is.
 _LEAST_OPERATIONS = 10_000
 BAR_AFTER = 2.0
+# Seconds between the lines of a bar that goes to a file or a pipe, where each one stays.
+_LOGGED_EVERY = 60
 
 
 class Pacer:
@@ -74,4 +77,8 @@ def progress_bar(items: Any = None, **options: Any) -> Any:
     """A bar on standard error that appears once the work has gone on for a while."""
     from tqdm import tqdm
 
-    return tqdm(items, **{"unit": "step", "leave": False, "delay": BAR_AFTER, **options})
+    defaults: dict[str, Any] = {"unit": "step", "leave": False, "delay": BAR_AFTER}
+    is_watched = "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())
+    if not is_watched:
+        defaults |= {"mininterval": _LOGGED_EVERY, "maxinterval": _LOGGED_EVERY}
+    return tqdm(items, **defaults | options)

@@ -116,9 +116,7 @@ def moved_into(
 def _orbit(rule: Rule) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The states of empty space from generation 0: some that lead in, then a cycle."""
     if rule.is_random:
-        raise ValueError(
-            f"{rule} is random, so it would fill the unbounded plane. Give it a finite grid."
-        )
+        raise ValueError(f"{rule} is random, and a random rule needs a finite grid.")
     backend, update, ndim = backend_of(), rule._update, rule.ndim
     period, side = (2, 2) if update.has_blocks else (1, 1)
     state, seen = (0, 0), []

@@ -1,7 +1,7 @@
 """`Simulation`: a run that stays packed on its device between calls."""
 
 import json
-import time
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,15 +12,17 @@ from typing import Any, Self
 import numpy as np
 
 from cagpu.arrays import as_cells, as_shape, asarray, moved_to, to_numpy, whole
+from cagpu.evolution.autosave import Autosave
 from cagpu.evolution.box import Box, Contents
 from cagpu.evolution.locks import Lock
 from cagpu.evolution.pacing import Pacer
 from cagpu.evolution.plane import MEMORY_LIMIT
 from cagpu.evolution.setting import GENERATION_BITS, Boundary, Rules, refitted, setting_for
 from cagpu.evolution.soups import backend_for_soup, soup
-from cagpu.evolution.sources import checked_cells, contents_of
+from cagpu.evolution.sources import checked_cells, contents_of, frozen_source
 from cagpu.evolution.windows import everything
-from cagpu.files import PathLike, require_writable
+from cagpu.files import PathLike
+from cagpu.outputs import require_writable
 from cagpu.patterns.pattern import Pattern
 from cagpu.seeds import Seed, counter, settled
 from cagpu_backends.dispatch import backend_of
@@ -53,6 +55,8 @@ class Simulation:
     116
     """
 
+    # So that assigning to a misspelt attribute is an error.
+    __slots__ = ("__weakref__", "_box", "_lock", "_run", "notes")
     _box: Box
 
     def __init__(
@@ -133,18 +137,15 @@ class Simulation:
         from cagpu.evolution import checkpoints
 
         backend_for = partial(backend_for_soup, backend, None, sharding)
-        with checkpoints.opened(path, backend_for) as (device, contents, notes):
+        with checkpoints.opened(path, backend_for) as (device, contents, notes, run):
             limit = contents.memory_limit if memory_limit is None else memory_limit
             self = cls._of(device, replace(contents, memory_limit=whole("memory_limit", limit, 1)))
-        self.notes = notes
+        self.notes, self._run = notes, run
         return self
 
     def save(self, path: PathLike) -> None:
         """Write the packed cells with rule, boundary, generation, seed and `notes`, atomically."""
-        from cagpu.evolution import checkpoints
-
-        with self._working() as box:
-            checkpoints.save(path, box.backend, box.contents(), self.notes)
+        self._save(path, own_only=False)
 
     @classmethod
     def from_pattern(
@@ -158,6 +159,7 @@ class Simulation:
         """Start as Golly would: with the pattern's rule (or Life), topology and position."""
         if not isinstance(pattern, Pattern):
             raise TypeError(f"{pattern!r:.60} is not a Pattern; get one from `read_pattern`.")
+        pattern.require_runnable()
         cells, boundary, origin = pattern.on_its_topology()
         return cls(
             asarray(cells, backend), pattern.rule or "B3/S23", boundary, seed,
@@ -189,17 +191,12 @@ class Simulation:
     ) -> Self:
         """Take some steps. After Ctrl-C or a MemoryError, `grid` and `generation` still agree.
 
-        With a `checkpoint`, `save` there every `interval` seconds, at the end, and on Ctrl-C.
+        With a `checkpoint`, `save` there every `interval` seconds, at the end, and on Ctrl-C. A
+        file that holds anything but an earlier state of this run is refused.
         """
-        steps, due = whole("steps", steps), time.monotonic() + interval
+        steps = whole("steps", steps)
         counter("the last generation", self.generation + steps, GENERATION_BITS)
-        if checkpoint and self._box.backend.is_lockstep:
-            raise ValueError(
-                "Several hosts must save at the same step: call `save` between advances."
-            )
-        if checkpoint:  # refuse now what could not be saved later
-            require_writable(Path(checkpoint))
-            json.dumps(self.notes)
+        autosave = self._autosave(Path(checkpoint), interval) if checkpoint else None
         with (
             self._working() as box,
             Pacer(box.backend, steps, box.ensemble.work, progress) as pacer,
@@ -211,15 +208,16 @@ class Simulation:
                         stretch := int(min(pacer.allowed, box.safe_until - box.ensemble.steps))
                     )
                     pacer.took(stretch, box.ensemble.wait)
-                    if checkpoint and pacer.left and time.monotonic() >= due:
-                        self.save(checkpoint)
-                        due = time.monotonic() + interval
+                    if autosave and pacer.left:
+                        autosave.if_due()
             finally:
-                if checkpoint:
-                    self.save(checkpoint)
+                if autosave:
+                    autosave.now()
         return self
 
-    def record(self, measures: Any, steps: int, *, every: int = 1) -> dict[str, np.ndarray]:
+    def record(
+        self, measures: Any, steps: int, *, every: int = 1, progress: bool = True
+    ) -> dict[str, np.ndarray]:
         """Advance, and measure the grid now and after each `every` steps.
 
         Parameters
@@ -233,9 +231,11 @@ class Simulation:
         """
         from cagpu.measures.watching import record
 
-        return record(self, measures, whole("steps", steps), whole("every", every, 1))
+        return record(self, measures, whole("steps", steps), whole("every", every, 1), progress)
 
-    def advance_until(self, condition: str, most_steps: int = 10_000) -> Any:
+    def advance_until(
+        self, condition: str, most_steps: int = 10_000, *, progress: bool = True
+    ) -> Any:
         """Advance until every grid is "extinct", "still" or "cycling", or for `most_steps`.
 
         Returns
@@ -246,7 +246,7 @@ class Simulation:
         """
         from cagpu.measures.watching import advance_until
 
-        return advance_until(self, condition, whole("most_steps", most_steps))
+        return advance_until(self, condition, whole("most_steps", most_steps), progress)
 
     def population(self) -> Any:
         """Count the cells that are not 0: a number, or an array with the shape of the batch."""
@@ -265,11 +265,11 @@ class Simulation:
 
     def thumbnail(self, size: int = 512) -> np.ndarray:
         """An RGB picture with `size` pixels a side at most, made a band of rows at a time."""
-        from cagpu.plot.pixels import colours_of
+        from cagpu.pixels.palettes import palette
         from cagpu.plot.views import view_of
 
         view = view_of(self, None)
-        return view.picture(colours_of(None, view.rule), whole("size", size, 1))
+        return view.picture(palette(view.rule), whole("size", size, 1))
 
     @property
     def grid(self) -> Array:
@@ -313,6 +313,20 @@ class Simulation:
                     ),
                 )
             self._box = Box(box.backend, new)
+
+    @property
+    def frozen(self) -> Array | None:
+        """A copy of the mask of cells that keep their state, or None. It can be assigned."""
+        with self._working() as box:
+            if not (mask := box.ensemble.frozen):
+                return None
+            return mask(everything(box.ensemble.shape)).reshape(box.shape) != 0
+
+    @frozen.setter
+    def frozen(self, frozen: Any) -> None:
+        with self._working() as box:
+            mask = frozen_source(box.backend, box.setting, frozen, box.shape)
+            self._box = Box(box.backend, replace(box.contents(), frozen=mask))
 
     @property
     def generation(self) -> Any:
@@ -365,7 +379,7 @@ class Simulation:
             return (
                 _restored,
                 (replace(contents, cells=np.zeros, frozen=None), cells, frozen),
-                {"notes": self.notes},
+                (None, {"notes": self.notes}),
             )
 
     @classmethod
@@ -376,9 +390,31 @@ class Simulation:
 
     def _begin(self, backend: Backend, contents: Contents) -> None:
         self._lock = Lock()
+        self._run = os.urandom(16).hex()
         self.notes: dict[str, Any] = {}
         with backend.active():
             self._box = Box(backend, contents)
+
+    def _save(self, path: PathLike, *, own_only: bool) -> None:
+        from cagpu.evolution import checkpoints
+
+        with self._working() as box:
+            contents = box.contents()
+            checkpoints.save(path, box.backend, contents, self.notes, self._run, own_only=own_only)
+
+    def _autosave(self, path: Path, interval: float) -> Autosave:
+        """Refuse now what could not be saved later."""
+        from cagpu.evolution import checkpoints
+
+        if self._box.backend.is_lockstep:
+            raise ValueError(
+                "Several hosts must save at the same step: call `save` between advances."
+            )
+        require_writable(path)
+        json.dumps(self.notes)
+        if path.is_file():
+            checkpoints.require_own(path, self._run, self.generation)
+        return Autosave(path, interval, partial(self._save, path, own_only=True))
 
     @contextmanager
     def _working(self) -> Iterator[Box]:

@@ -21,9 +21,11 @@ def checked_cells(backend: Backend, setting: Setting, grid: Array) -> Array:
     if setting.listed and grid.shape[:-ndim] == setting.batch:
         cells = as_cells(backend, grid)
         highest = cells.reshape(len(rules), -1).max(axis=1)
-        for state, each in zip(
-            () if backend.is_traced(highest) else highest.tolist(), rules, strict=False
-        ):
+        if backend.is_traced(highest):
+            is_wrong = (highest > np.array([each.states - 1 for each in rules])).any()
+            message = "grid holds a value that is no state of its rule."
+            return backend.failing_if(is_wrong, message, cells).reshape(-1, *grid.shape[-ndim:])
+        for state, each in zip(highest.tolist(), rules, strict=True):
             if state >= each.states:
                 raise ValueError(
                     f"grid holds state {state} for {each}, which has states 0 to {each.states - 1}."
@@ -52,6 +54,17 @@ def checked_mask(backend: Backend, setting: Setting, frozen: Any, shape: tuple[i
     return mask.reshape(-1, *shape[-len(setting.boundary) :]).copy()
 
 
+def frozen_source(
+    backend: Backend, setting: Setting, frozen: Any, shape: tuple[int, ...]
+) -> Source | None:
+    """A user's mask for grids of `shape`, if there is one, for every member of a setting."""
+    if frozen is None:
+        return None
+    with backend.active():
+        mask = checked_mask(backend, setting, frozen, shape)
+    return repeating(backend, mask.__getitem__, len(mask), setting.members)
+
+
 def contents_of(
     backend: Backend,
     setting: Setting,
@@ -74,15 +87,8 @@ def contents_of(
         raise ValueError(
             f"origin is {origin}; give a coordinate for each of the {len(space)} space axes."
         )
-    grids, mask = math.prod(shape[: -len(space)]), None
-    if frozen is not None:
-        with backend.active():
-            mask = repeating(
-                backend,
-                checked_mask(backend, setting, frozen, shape).__getitem__,
-                grids,
-                setting.members,
-            )
+    grids = math.prod(shape[: -len(space)])
+    mask = frozen_source(backend, setting, frozen, shape)
     start = Start(seed, counter("generation", generation, GENERATION_BITS), origin)
     cells = repeating(backend, source, grids, setting.members)
     return Contents(setting, space, start, cells, mask, whole("memory_limit", memory_limit, 1))

@@ -30,7 +30,8 @@ class Fit:
     def rates(self) -> np.ndarray:
         """A `Spread`'s `[new class, old class, count]`, with NaN for a count that never occurred.
 
-        A rate with few samples leans on that of all pairs of classes at its count.
+        A rate with few samples leans on that of all pairs of classes at its count. No cell turns
+        into a class that was never seen, or out of one.
         """
         k = self.model.states
         turned, seen = (
@@ -39,7 +40,10 @@ class Fit:
         weight = _POOLED_SAMPLES if errors(self.counts) else (seen == 0)
         with np.errstate(invalid="ignore"):
             pooled = turned.sum(axis=(0, 1)) / seen.sum(axis=(0, 1))
-        return (turned + weight * pooled) / (seen + weight) * ~np.eye(k, dtype=bool)[..., None]
+        was_old = seen.any(axis=(0, 2))
+        occurs = was_old | turned.any(axis=(1, 2))
+        possible = np.outer(occurs, was_old) & ~np.eye(k, dtype=bool)
+        return (turned + weight * pooled) / (seen + weight) * possible[..., None]
 
     def probabilities(self, cells: np.ndarray) -> np.ndarray:
         """`[sample, next state]` for `cells[cell, sample]`; NaN where the data does not say."""

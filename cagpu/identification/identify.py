@@ -45,7 +45,7 @@ def identify(
     Parameters
     ----------
     frames : array of shape (time, *space), or a list of histories or of frames
-        Of any backend, or memory-mapped. A list of equal arrays of two or more axes needs `ndim`.
+        Of any backend, or memory-mapped. A list that could be frames or histories needs `ndim`.
     radius : int, optional
         Consider the cells this near along every axis, nearest first.
     candidates : list of offsets, optional
@@ -164,6 +164,7 @@ def _measured(stream: Stream, fit: Fit, lags: int) -> Identified:
         wrong / size,
         _held_out(stream, fit),
         _saw_every_state=seen,
+        _boundary=tuple(stream.boundary),
     )
 
 

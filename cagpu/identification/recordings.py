@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import moved_to, whole
+from cagpu.arrays import computed, moved_to, whole
 from cagpu.counting import count_values
 from cagpu.rules.checks import checked_states
 from cagpu_backends.dispatch import backend_of
@@ -93,7 +93,8 @@ def runs_of(frames: Any, mask: Any, ndim: int | None) -> tuple[Backend, list[Run
     arrays = [_array(backend, each, "frames") for each in (frames if listed else [frames])]
     shapes = {each.shape for each in arrays}
     axes = min(map(len, shapes), default=0)
-    if listed and ndim is None and len(shapes) == 1 and axes > 1 and len(arrays) > 1:
+    could_be_frames = axes == 2 or (axes > 2 and len(shapes) == 1)
+    if listed and ndim is None and could_be_frames and len(arrays) > 1:
         raise ValueError(
             f"A list of arrays of shape {arrays[0].shape} could be frames or histories. Pass "
             f"ndim={axes} if they are frames, or ndim={axes - 1} if each is a history."
@@ -125,6 +126,7 @@ def runs_of(frames: Any, mask: Any, ndim: int | None) -> tuple[Backend, list[Run
 
 def _array(backend: Backend, values: Any, name: str) -> Array:
     """Leave memory maps and masked arrays as they are."""
+    values = computed(values)
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and backend.xp is np:
         return values
     return moved_to(backend, values, name)
@@ -169,7 +171,10 @@ def frames_per_chunk(backend: Backend, run: Run) -> int:
 def classes_of(
     backend: Backend, runs: list[Run], states: int | None, nodata: float | None
 ) -> Classes:
-    """Check every value. Values that leave most numbers below them unused are codes, not states."""
+    """Check every value, and tell class codes from states.
+
+    Values are codes if 0 is not among them, or if they leave most numbers below them unused.
+    """
     if nodata is not None and np.ndim(nodata):
         raise TypeError(f"nodata is {nodata!r}; give one number, or pass a masked array.")
     present: set[int] = set()
@@ -188,18 +193,19 @@ def classes_of(
                 f"{MOST_CODE:,}. If it marks missing cells, pass it as nodata=."
             )
         has_gaps |= missing is not None and bool(missing.any())
-        if high > 1 and states is None:
+        if states is None and (high > 1 or missing is not None):
             present.update(
                 np.flatnonzero(count_values(backend, values, int(high) + 1, missing)).tolist()
             )
         else:
-            present.update(range(int(high) + 1) if states is None else [int(high)])
-    highest = max(present)
+            present.update([int(values.min()), int(high)])
+    highest = max(present, default=0)
     if states is not None and highest >= checked_states(states):
         raise ValueError(
             f"frames hold state {highest}, but states={states} allows 0 to {states - 1}."
         )
-    if states is not None or highest < min(2 * len(present), 256):
+    are_states = highest <= 1 or (0 in present and highest < min(2 * len(present), 256))
+    if states is not None or are_states:
         return Classes(tuple(range(states or max(highest + 1, 2))), nodata, has_gaps)
     if len(present) > 255:
         raise ValueError(

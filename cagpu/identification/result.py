@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import moved_to
+from cagpu.arrays import computed, moved_to
 from cagpu.evolution.functions import evolve
 from cagpu.evolution.setting import Boundary
 from cagpu.identification.conversion import general_rule, plain_rule, second_order_rule
@@ -63,6 +63,7 @@ class Identified:
     bic: Mapping[int, float] = field(default_factory=dict)
     misread_rate: float | None = None
     _saw_every_state: bool = True
+    _boundary: tuple[str | None, ...] = ()
 
     @property
     def candidates(self) -> tuple[Offset, ...]:
@@ -111,9 +112,13 @@ class Identified:
         return self._on_states.notation if settled and self._on_states else None
 
     def forecast(
-        self, grid: Any, steps: int = 1, *, seed: Seed = None, boundary: Boundary = "edge"
+        self, grid: Any, steps: int = 1, *, seed: Seed = None, boundary: Boundary | None = None
     ) -> Array:
-        """Run `stochastic_rule` on a frame as it was observed, with any codes, nodata and type."""
+        """Run `stochastic_rule` on a frame as it was observed, with any codes, nodata and type.
+
+        Cells of a class that was never seen are left alone, as nodata is. The boundary is by
+        default the one given to `identify`, or "edge" where none was.
+        """
         if self.lags > 1:
             raise ValueError(
                 "With lags, combine the frames as `now + k * before` and call evolve with "
@@ -121,16 +126,21 @@ class Identified:
             )
         backend = backend_of(grid)
         k = len(self.classes)
+        grid = computed(grid)
         masked = isinstance(grid, np.ma.MaskedArray)
         grid = grid if masked else moved_to(backend, grid, "grid")
         codes = backend.asarray(np.array(self.classes))
         values, missing = without_gaps(backend, grid, self._classes.nodata, self.classes[0])
         cells = backend.xp.searchsorted(codes, values).clip(0, k - 1)
-        if (strange := codes.take(cells) != values).any():
-            raise ValueError(
-                f"grid holds {values[strange][0].item()}, which is none of the classes "
-                f"{self.classes}."
-            )
+        if (unseen := codes.take(cells) != values).any():
+            if (broken := values != backend.xp.floor(values)).any():
+                raise ValueError(
+                    f"grid holds {values[broken][0].item()}, but classes are whole numbers. If it "
+                    "marks missing cells, pass it to `identify` as nodata=."
+                )
+            missing = unseen if missing is None else missing | unseen
+        if boundary is None:
+            boundary = [kind or "edge" for kind in self._boundary]
         cells = cells if missing is None else backend.xp.where(missing, k, cells)
         rule = general_rule(
             self._fit, self._candidates, range(k), k + (missing is not None), 1, drawn=True

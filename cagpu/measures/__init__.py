@@ -17,7 +17,7 @@ from cagpu.measures.grids import (
     population,
     symmetry,
 )
-from cagpu.measures.named import batched
+from cagpu.measures.named import batched, versioned
 from cagpu.measures.rules import langtons_lambda
 
 __all__ = [
@@ -36,4 +36,5 @@ __all__ = [
     "period",
     "population",
     "symmetry",
+    "versioned",
 ]

@@ -9,10 +9,11 @@ from cagpu.arrays import moved_to, whole
 from cagpu.evolution.filming import frames_of
 from cagpu.evolution.functions import evolve, history
 from cagpu.evolution.plane import Plane
-from cagpu.evolution.setting import Boundary, Rules, Setting, setting_for
+from cagpu.evolution.setting import Boundary, Rules, Setting, rules_of, setting_for
 from cagpu.evolution.simulation import Simulation
 from cagpu.evolution.sources import checked_cells
 from cagpu.measures.grids import activity
+from cagpu.patterns.pattern import Pattern
 from cagpu.rules.rule import Rule
 from cagpu.seeds import Seed, settled
 from cagpu_backends.dispatch import backend_of
@@ -60,20 +61,37 @@ def damaged(backend: Backend, cells: Array) -> Array:
 
 def period(
     grid: Any,
-    rule: Rules,
+    rule: Rules | None = None,
     steps: int = 1000,
     *,
     longest: int = 100,
-    boundary: Boundary = "periodic",
+    boundary: Boundary | None = None,
     paired: bool = False,
 ) -> Cycle:
     """Find a cycle of `longest` steps at most that begins within `steps`.
 
-    Along a periodic or unbounded axis the grid may recur in another place.
+    Along a periodic or unbounded axis the grid may recur in another place. An array is a torus
+    by default. A Pattern runs on its own topology and, by default, under its own rule.
 
     >>> period([[0, 1, 0], [0, 0, 1], [1, 1, 1]], "life", boundary="unbounded")
     Cycle(period=4.0, displacement=(1.0, 1.0), transient=0.0)
     """
+    generation = 0
+    if isinstance(grid, Pattern):
+        rule = (grid.rule or "life") if rule is None else rule
+        pattern = grid.with_rule(rules_of(rule)[0][0])
+        if boundary is None:
+            pattern.require_runnable()
+        grid, own_boundary, origin = pattern.on_its_topology()
+        boundary, generation = boundary or own_boundary, pattern.generation % 2
+        # Blocks are aligned to even coordinates on the plane.
+        margins = [
+            (n % 2 * (kind == "unbounded"), 0) for n, kind in zip(origin, own_boundary, strict=True)
+        ]
+        grid = np.pad(grid, [(0, 0)] * (grid.ndim - len(margins)) + margins)
+    if rule is None:
+        raise TypeError("period needs a rule, unless it is given a Pattern.")
+    boundary = boundary or "periodic"
     backend, longest = backend_of(grid), whole("longest", longest, 1)
     with backend.active():
         grid = moved_to(backend, grid, "grid")
@@ -102,6 +120,7 @@ def period(
                 setting,
                 whole("steps", steps),
                 longest,
+                generation,
             )
     if not setting.batch:
         return Cycle(found[0, 0].item(), tuple(found[0, 2:].tolist()), found[0, 1].item())
@@ -110,15 +129,21 @@ def period(
 
 
 def _cycles(
-    backend: Backend, starts: Array, rules: list[Rule], setting: Setting, steps: int, longest: int
+    backend: Backend,
+    starts: Array,
+    rules: list[Rule],
+    setting: Setting,
+    steps: int,
+    longest: int,
+    generation: int,
 ) -> np.ndarray:
     """For each member: period, transient, and displacement."""
     xp, found = backend.xp, np.full((len(starts), starts.ndim + 1), np.nan)
     kinds = ["periodic" if kind == "unbounded" else kind for kind in setting.boundary]
-    steps += steps % 2 * any(each._update.has_blocks for each in rules)
-    sim = Simulation(starts, rules, setting.boundary, paired=True).advance(steps)
+    sim = Simulation(starts, rules, setting.boundary, paired=True, generation=generation)
+    sim.advance(steps)
 
-    def framed(cells: Array, origin: Any, count: int) -> Array:
+    def framed(cells: Array, origin: Any, count: int, first: int) -> Array:
         """The next frames, on a torus that is wide enough to stand for the plane."""
         reach = [
             count * max(each._update.reach) * 2 + 2 if kind == "unbounded" else 0
@@ -128,9 +153,16 @@ def _cycles(
             (r + start % 2, r + (start + n) % 2) if r else (0, 0)
             for r, start, n in zip(reach, origin, cells.shape[1:], strict=True)
         ]
-        return history(xp.pad(cells, [(0, 0), *widths]), rules, count, boundary=kinds, paired=True)
+        return history(
+            xp.pad(cells, [(0, 0), *widths]),
+            rules,
+            count,
+            boundary=kinds,
+            paired=True,
+            generation=first,
+        )
 
-    frames = framed(sim.grid, sim.origin, longest)
+    frames = framed(sim.grid, sim.origin, longest, sim.generation)
     sums = backend.to_numpy(frames.reshape(*frames.shape[:2], -1).sum(axis=2, dtype=np.uint32))
     grains = np.array([2 if each._update.has_blocks else 1 for each in rules])
     for count in range(1, longest + 1):
@@ -144,7 +176,7 @@ def _cycles(
     members = np.flatnonzero(~np.isnan(found[:, 0]))
     if len(members):
         # The start, and the start a period on and moved back, become equal as the cycle begins.
-        frames = framed(starts, [0] * len(kinds), int(found[members, 0].max()))
+        frames = framed(starts, [0] * len(kinds), int(found[members, 0].max()), generation)
         axes = tuple(range(len(kinds)))
         moves = (
             found[members].clip(-1e9, 1e9)[:, [0, *range(2, found.shape[1])]].astype(int).tolist()
@@ -157,7 +189,7 @@ def _cycles(
             [frames[0].take(backend.asarray(members), axis=0), xp.stack(later)], axis=1
         )
         found[members, 1] = _meetings(
-            backend, pairs, [rules[i] for i in members], setting.boundary, steps
+            backend, pairs, [rules[i] for i in members], setting.boundary, steps, generation
         )
     return found
 
@@ -198,12 +230,20 @@ def _displacements(
 
 
 def _meetings(
-    backend: Backend, pairs: Array, rules: list[Rule], boundary: tuple[str, ...], steps: int
+    backend: Backend,
+    pairs: Array,
+    rules: list[Rule],
+    boundary: tuple[str, ...],
+    steps: int,
+    generation: int,
 ) -> np.ndarray:
     """When the two grids of each pair first are equal, which they then stay."""
     times = np.zeros(len(pairs), int)
     for every in (1,) if "unbounded" in boundary else (_COARSE, 1):
-        sim, apart = Simulation(pairs, rules, boundary, paired=True), np.zeros(len(pairs), int)
+        sim, apart = (
+            Simulation(pairs, rules, boundary, paired=True, generation=generation),
+            np.zeros(len(pairs), int),
+        )
         for frames in frames_of(sim, steps + every, every):
             cells = frames.cells.reshape(len(frames.cells), len(pairs), 2, -1)
             counts = backend.to_numpy((cells[:, :, 0] != cells[:, :, 1]).any(axis=2)).sum(axis=0)

@@ -7,7 +7,11 @@ import numpy as np
 
 from cagpu.files import Line, LineError
 from cagpu.patterns.pattern import Topology
+from cagpu.rules import resolve
+from cagpu.rules.resolve import RuleLike
+from cagpu.rules.rule import Rule
 
+_TOPOLOGY = re.compile(r":\s*[tpkcs][\d\s,*+-]+$", re.IGNORECASE)
 _OTHER_SURFACES = {"k": "a Klein bottle", "c": "a cross-surface", "s": "a sphere"}
 
 
@@ -21,25 +25,33 @@ class Contents:
     generation: int = 0
     one_dimensional: bool = False
     """Whether W110 means the elementary rule, and not Golly's drawing of it on a plane."""
+    true_states: bool = False
+    """Whether the cells of a B0 rule on a finite grid are as they are, not as Golly shows them."""
+    topology: Line | None = None
+    """A topology that stands alone, as in T30,20, because there is no rule for it to follow."""
 
 
-def split_topology(line: Line) -> tuple[str, Topology | None]:
+def split_topology(text: str) -> tuple[str, Topology | None]:
     """Split a rule such as B3/S23:T30,20."""
-    rule, colon, suffix = line.text.partition(":")
+    rule, _, suffix = text.partition(":")
     suffix = "".join(suffix.lower().split())
-    if not colon or not suffix:
+    if not suffix:
         return rule.strip(), None
     if not (match := re.fullmatch(r"([tp])(\d{1,10})(?:,(\d{1,10}))?", suffix)):
-        kind = (
-            "a shifted torus"
-            if re.match(r"t.*[+-]", suffix)
-            else _OTHER_SURFACES.get(suffix[0], "this topology")
-        )
-        raise LineError(line, f"{kind} is not supported; a torus :T30,20 and a plane :P30,20 are")
+        is_shifted = re.match(r"t.*[+-]", suffix)
+        kind = "a shifted torus" if is_shifted else _OTHER_SURFACES.get(suffix[0], "this topology")
+        raise ValueError(f"{kind} is not supported; a torus :T30,20 and a plane :P30,20 are")
     shape = int(match[3] or match[2]), int(match[2])
-    return rule.strip(), Topology("periodic" if match[1] == "t" else "fixed", shape) if any(
-        shape
-    ) else None
+    boundary = "periodic" if match[1] == "t" else "fixed"
+    return rule.strip(), Topology(boundary, shape, is_gollys=True) if any(shape) else None
+
+
+def rule_with_topology(spec: RuleLike | None) -> tuple[Rule | None, Topology | None]:
+    """Resolve a user's rule, which may end in a topology as it does in a pattern file."""
+    topology = None
+    if isinstance(spec, str) and (suffix := _TOPOLOGY.search(spec)):
+        spec, topology = spec[: suffix.start()], split_topology(suffix[0])[1]
+    return None if spec is None else resolve.rule(spec), topology
 
 
 def tagged(lines: list[Line], tag: str) -> list[Line]:

@@ -29,9 +29,15 @@ class _Square:
 def read(lines: list[Line]) -> Contents:
     """Read the nodes, then paint the live part of the last."""
     squares: list[_Square] = []
+    unused: set[int] = set()
     for line in lines:
         if line.text and not line.text.startswith(("#", "[")):
             squares.append(_leaf(line) if line.text[0] in ".*$" else _node(line, squares))
+            if line.text[0].isdigit() and squares[-1].level > 1:
+                unused -= set(integers(line, 5)[1:])
+            unused.add(len(squares))
+    if len(unused) > 1 and not tagged(lines, "#FRAMES"):  # a timeline has a root for each frame
+        raise ValueError(f"it was cut short: its last node does not hold node {min(unused)}")
     rule = next(iter(tagged(lines, "#R")), None)
     generation = next((integers(line, 1)[0] for line in tagged(lines, "#G")), 0)
     if not squares or not (live := squares[-1].live):

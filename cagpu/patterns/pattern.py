@@ -1,11 +1,12 @@
 """A pattern: cells, with what their file says about them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from cagpu.arrays import as_shape
+from cagpu.arrays import as_cells, as_shape, whole
+from cagpu.rules import resolve
 from cagpu.rules.rule import Rule
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.memory import TooLargeError, require_memory
@@ -21,6 +22,8 @@ class Topology:
     """"periodic" or "fixed"."""
     shape: tuple[int, int]
     """Rows and columns; 0 leaves an axis unbounded."""
+    is_gollys: bool = field(default=False, compare=False, repr=False)
+    """Whether Golly's notation gave it. Golly shows the cells of a B0 rule in a way of its own."""
 
     def __str__(self) -> str:
         return f"{'T' if self.boundary == 'periodic' else 'P'}{self.shape[1]},{self.shape[0]}"
@@ -50,11 +53,14 @@ class Pattern:
     cells : uint8 array of shape (rows, columns)
         Only a .npy file can have more axes.
     rule : Rule or None
+        It may be given as anything that `cagpu.rule` takes.
     origin : (row, column) or None
         The coordinates of ``cells[0, 0]``, if the file gives them.
     generation : int
     topology : Topology or None
         None is the unbounded plane.
+    legend : dict
+        If the cells come from a picture, the colour that was read as each state.
     """
 
     cells: np.ndarray
@@ -62,6 +68,27 @@ class Pattern:
     origin: tuple[int, int] | None = None
     generation: int = 0
     topology: Topology | None = None
+    legend: dict[int, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        rule = None if self.rule is None else resolve.rule(self.rule)
+        cells = as_cells(backend_of(), self.cells, name="cells")
+        if rule and (highest := int(cells.max())) >= rule.states:
+            raise ValueError(
+                f"the pattern holds state {highest}, but {rule} has states 0 to {rule.states - 1}"
+            )
+        if not isinstance(self.topology, Topology | None):
+            raise TypeError(
+                f"topology is {self.topology!r}; give None, or that of another Pattern. For a "
+                "finite grid, pass the cells and a boundary to Simulation."
+            )
+        checked: dict[str, Any] = {"cells": np.atleast_2d(cells), "rule": rule}
+        checked["generation"] = whole("generation", self.generation)
+        if self.origin is not None:
+            if np.shape(self.origin) != (2,):
+                raise ValueError(f"origin is {self.origin!r}; give (row, column), or None.")
+            checked["origin"] = tuple(whole("origin", n, -1 << 999, 999) for n in self.origin)
+        vars(self).update(checked)
 
     @classmethod
     def of_run(
@@ -97,6 +124,22 @@ class Pattern:
         ] = cells
         return grid
 
+    def require_runnable(self) -> None:
+        """Refuse to run a pattern that would not behave as it does in Golly."""
+        topology = self.topology
+        if (
+            self.rule
+            and self.rule.has_b0
+            and topology
+            and topology.is_gollys
+            and all(topology.shape)
+        ):
+            raise ValueError(
+                f"The B0 rule {self.rule} on the finite grid :{topology} is not supported: Golly "
+                "shows such cells inverted in some generations. If they are true states, give the "
+                f"boundary yourself: boundary='{topology.boundary}'."
+            )
+
     def on_its_topology(self) -> tuple[np.ndarray, tuple[str, ...], tuple[int, ...]]:
         """The grid, boundary and origin of a run."""
         ndim = self.rule.ndim if self.rule else 2
@@ -127,10 +170,6 @@ class Pattern:
 
     def with_rule(self, rule: Rule | None) -> Self:
         """The same pattern under another rule, which must have all its states."""
-        if rule and (highest := int(self.cells.max())) >= rule.states:
-            raise ValueError(
-                f"the pattern holds state {highest}, but {rule} has states 0 to {rule.states - 1}"
-            )
         return replace(self, rule=rule)
 
     def _repr_html_(self) -> str:
@@ -142,7 +181,15 @@ class Pattern:
         rule = f" under {self.rule}" if self.rule else ""
         topology = f" on {self.topology}" if self.topology else ""
         population = np.count_nonzero(self.cells)
-        return f"<Pattern of shape {self.cells.shape}, population {population}{rule}{topology}>"
+        legend = f"; {spelled_legend(self.legend)}" if self.legend else ""
+        facts = f"population {population}{rule}{topology}{legend}"
+        return f"<Pattern of shape {self.cells.shape}, {facts}>"
+
+
+def spelled_legend(legend: dict[int, str]) -> str:
+    """Say which colour is which state, for the first dozen."""
+    parts = [f"{colour} is {state}" for state, colour in legend.items()]
+    return ", ".join(parts[:12]) + (f" and {len(parts) - 12} more" if len(parts) > 12 else "")
 
 
 def cropped(cells: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:

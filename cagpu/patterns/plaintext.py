@@ -36,4 +36,4 @@ def write(file: BinaryIO, pattern: Pattern) -> None:
     characters = np.pad(
         np.frombuffer(b".O", np.uint8)[pattern.cells], ((0, 0), (0, 1)), constant_values=ord("\n")
     )
-    file.write(characters.data)
+    file.write(np.ascontiguousarray(characters).data)

@@ -1,17 +1,29 @@
 """Read a pattern file of any format, which shows in its first bytes or lines."""
 
+import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cagpu.arrays import as_cells
-from cagpu.files import Line, LineError, PathLike, naming, numbered_lines, read_text
-from cagpu.patterns import images, life, macrocell, mcell, plaintext, rle, tables
+from cagpu.files import (
+    Line,
+    LineError,
+    PathLike,
+    naming,
+    numbered_lines,
+    read_text,
+    with_line_feeds,
+)
+from cagpu.patterns import apgcodes, images, life, macrocell, mcell, plaintext, rle, tables
 from cagpu.patterns.classics import CLASSICS
-from cagpu.patterns.contents import Contents, split_topology
+from cagpu.patterns.contents import Contents, rule_with_topology, split_topology
 from cagpu.patterns.pattern import Pattern, Topology, require_cells
+from cagpu.pixels.reading import SIGNATURES
 from cagpu.rules import resolve
 from cagpu.rules.rule import Rule
 from cagpu_backends.dispatch import backend_of
@@ -23,39 +35,67 @@ _TITLES: dict[str, Callable[[list[Line]], Contents]] = {
     r"#MCell": mcell.read,
 }
 NPY = b"\x93NUMPY"
+_ROW_OF_NUMBERS = re.compile(r'[\d\s,;."e+-]*\d[\s,;"]*')
+# No file name is likely to have a line break, an RLE header, or only runs with a row's end.
+_PATTERN_TEXT = re.compile(r"(?s:.*[\r\n].*)|\s*[xX]\s*=.*|(?=.*[$!])[\d\sbo.$!A-Xp-y]+")
 
 
-def read_pattern(path: PathLike, *, rule: resolve.RuleLike | None = None) -> Pattern:
+def read_pattern(
+    path: PathLike, *, rule: resolve.RuleLike | None = None, palette: Any = None
+) -> Pattern:
     """Read RLE, plaintext, Life 1.05 or 1.06, macrocell, MCell, CSV, a picture or a .npy file.
 
     Parameters
     ----------
-    path : path, or the name of a classic pattern such as "acorn"
-        Text may be gzipped. A file comes before a name.
+    path : a path, a name such as "acorn", an apgcode such as "xq4_153", or a pattern's text
+        A text file may be gzipped. A file of that name comes before the other meanings.
     rule : optional
-        Takes the place of the file's rule.
+        Takes the place of the file's rule. A suffix such as ":T30,20" replaces its topology too.
+    palette : list of colours, optional
+        For a picture, the colour of each state, such as ``["white", "black"]``.
 
     Examples
     --------
     >>> read_pattern("glider")
     <Pattern of shape (3, 3), population 5 under B3/S23>
     """
-    path, given = Path(path), None if rule is None else resolve.rule(rule)
+    given, topology = rule_with_topology(rule)
+    pattern = None if os.path.isfile(path) else _without_file(os.fspath(path), given)
+    pattern = pattern or _from_file(Path(path), given, palette)
+    if palette is not None and not pattern.legend:
+        raise ValueError("A palette is for a picture of 256 colours at most, unlike this pattern.")
+    return replace(pattern, topology=topology) if topology else pattern
+
+
+def _without_file(text: str, rule: Rule | None) -> Pattern | None:
+    if classic := CLASSICS.get(text.lower()):
+        return parse(classic, rule)
+    if apgcodes.FORM.fullmatch(text):
+        with naming(text[:40]):
+            return Pattern(apgcodes.read(text).cells, rule)
+    if _PATTERN_TEXT.fullmatch(text):
+        with naming("The pattern's text"):
+            return parse(with_line_feeds(text), rule)
+    if not os.path.exists(text) and not Path(text).suffix:
+        raise FileNotFoundError(
+            2, f"No such file, nor one of the patterns {', '.join(CLASSICS)}", text
+        )
+    return None
+
+
+def _from_file(path: Path, rule: Rule | None, palette: Any) -> Pattern:
     with naming(path):
-        if not path.is_file() and (classic := CLASSICS.get(str(path).lower())):
-            return parse(classic, given)
-        if not path.exists() and not path.suffix:
-            raise FileNotFoundError(
-                2, f"No such file, nor one of the patterns {', '.join(CLASSICS)}", str(path)
-            )
         start = first_bytes(path)
         if start.startswith(NPY):
-            return _grid(read_npy(path), given)
-        if start.startswith(images.SIGNATURES):
-            return _grid(images.read_frames([path], given, most=1)[0], given)
+            return _whole_grid(read_npy(path), rule)
+        if start.startswith(SIGNATURES):
+            picture = images.read_pictures([path], rule=rule, palette=palette, single=True)
+            return replace(_whole_grid(picture.frames[0], rule), legend=picture.legend)
         if start.startswith(b"PK\3\4"):
             raise ValueError("it is a zip archive; unpack it, and name a file inside")
-        return parse(read_text(path), given, path)
+        if start[4:8] == b"ftyp":
+            raise ValueError("video blurs colours, so they are no states; use a GIF")
+        return parse(read_text(path), rule, path)
 
 
 def first_bytes(path: Path) -> bytes:
@@ -75,42 +115,48 @@ def read_npy(path: Path) -> np.ndarray:
 
 
 def parse(text: str, rule: Rule | None = None, path: Path | None = None) -> Pattern:
-    """Read the text of a pattern file."""
-    lines = numbered_lines(text)
+    """Read the text of a pattern file. A `rule` takes the place of the one that it names."""
+    lines = [line for line in numbered_lines(text) if not line.text.startswith("```")]
     if "." in text and all(re.fullmatch(r"[.#]*|!.*", line.text) for line in lines):  # drawn with #
-        lines = numbered_lines(text.replace("#", "O"))
-    data = [line.text for line in lines if line.text and not line.text.startswith("#")]
-    titled = (
-        read
-        for line in lines[:100]
-        for title, read in _TITLES.items()
-        if re.match(title, line.text, re.IGNORECASE)
-    )
-    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]} if path else set()
-    if not (read := next(titled, None)):
-        if not data:
-            raise ValueError("it is empty, or has only comments")
-        if suffixes & {".csv", ".tsv"} or all(
-            re.fullmatch(r'[\d\s,;."e+-]*\d[\s,;"]*', each) for each in data[:3]
-        ):
-            if suffixes & {".lif", ".life"}:
-                raise ValueError("a list of live cells must begin with the line '#Life 1.06'")
-            return _grid(tables.read(lines), rule)
-        commented = data[0].startswith("!") and (len(data) > 1 or len(data[0]) > 1)
-        in_rows = all(map(plaintext.ROW.fullmatch, data[:2])) and not any(
-            "$" in each for each in data
-        )
-        read = plaintext.read if commented or in_rows else rle.read
-    contents, topology = read(lines), None
-    if contents.rule:
-        name, topology = split_topology(contents.rule)
+        lines = [line._replace(text=line.text.replace("#", "O")) for line in lines]
+    read = _reader_of(lines, path)
+    if not read:
+        return _whole_grid(tables.read(text), rule)
+    contents = read(lines)
+    named, topology = contents.rule or contents.topology, None
+    if named:
         try:
+            name, topology = split_topology(named.text if contents.rule else f":{named.text}")
             rule = rule or (_rule(name, contents, path) if name else None)
         except ValueError as error:
-            raise LineError(contents.rule, str(error)) from None
-    return Pattern(contents.cells, None, contents.origin, contents.generation, topology).with_rule(
-        rule
-    )
+            raise LineError(named, str(error)) from None
+    if topology and contents.true_states:
+        topology = replace(topology, is_gollys=False)
+    return Pattern(contents.cells, rule, contents.origin, contents.generation, topology)
+
+
+def is_table(text: str, path: Path) -> bool:
+    """Whether the text of a file is a table of numbers."""
+    return _reader_of(numbered_lines(text), path) is None
+
+
+def _reader_of(lines: list[Line], path: Path | None) -> Callable[[list[Line]], Contents] | None:
+    """The reader for a text, as its first lines show; None for a table of numbers."""
+    for line in lines[:100]:
+        for title, read in _TITLES.items():
+            if re.match(title, line.text, re.IGNORECASE):
+                return read
+    data = [line.text for line in lines if line.text and not line.text.startswith("#")]
+    if not data:
+        raise ValueError("it is empty, or has only comments")
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]} if path else set()
+    if suffixes.intersection(tables.SUFFIXES) or all(map(_ROW_OF_NUMBERS.fullmatch, data[:3])):
+        if suffixes & {".lif", ".life"}:
+            raise ValueError("a list of live cells must begin with the line '#Life 1.06'")
+        return None
+    has_plaintext_comment = data[0].startswith("!") and data != ["!"]  # that is an empty RLE
+    is_drawn = all(map(plaintext.ROW.fullmatch, data[:2])) and not any("$" in each for each in data)
+    return plaintext.read if has_plaintext_comment or is_drawn else rle.read
 
 
 def _rule(name: str, contents: Contents, path: Path | None) -> Rule:
@@ -122,7 +168,7 @@ def _rule(name: str, contents: Contents, path: Path | None) -> Rule:
     return rule
 
 
-def _grid(values: np.ndarray, rule: Rule | None) -> Pattern:
+def _whole_grid(values: np.ndarray, rule: Rule | None) -> Pattern:
     """An array is a whole grid, which wraps as it does in `evolve`."""
     require_cells(values.shape)
     try:

@@ -8,17 +8,23 @@ import numpy as np
 from cagpu.files import Line, LineError
 from cagpu.patterns.pattern import MOST_CELLS, empty_cells
 
-# States 25 to 255 have a prefix, p to y.
-_STRAY = re.compile(r"[^\dbo.$A-Xp-y]|[p-y](?![A-X])|y[P-X]|\d{12}", re.ASCII)
+# States 25 to 255 have a prefix, p to y. Alone, as in Golly, each of those letters is a live cell.
+_LONE_PREFIX = re.compile(r"[p-y](?![A-X])")
+_STRAY = re.compile(r"[^\dbo.$A-Xp-y]|y[P-X]|\d{12}", re.ASCII)
 _ROW_END = 256
 _LINE_LENGTH = 70
 _CELLS_AT_ONCE = 1 << 22
 
 
-def decode(lines: list[Line], least: tuple[int, int] = (1, 1)) -> np.ndarray:
-    """Read runs. The cells have the shape `least`, or more where live ones lie outside it."""
+def decode(
+    lines: list[Line], least: tuple[int, int] = (1, 1), is_closed: bool = True
+) -> np.ndarray:
+    """Read runs. The cells have the shape `least`, or more where live ones lie outside it.
+
+    Unless an end mark has shown that the runs are `is_closed`, they must reach the last row.
+    """
     parts = ["".join(line.text.split()) for line in lines]
-    text = "".join(parts)
+    text = _LONE_PREFIX.sub("o", "".join(parts))
     if stray := _STRAY.search(text):
         line = lines[np.searchsorted(np.cumsum(list(map(len, parts))), stray.start(), side="right")]
         cause = (
@@ -31,6 +37,11 @@ def decode(lines: list[Line], least: tuple[int, int] = (1, 1)) -> np.ndarray:
     is_end = states == _ROW_END
     rows, ends = np.cumsum(counts * is_end), np.cumsum(counts * ~is_end)
     ends -= np.maximum.accumulate(ends * is_end)
+    reached = int(rows.max(initial=0)) + 1
+    if not is_closed and (reached < least[0] or text[-1:].isdigit()):
+        raise ValueError(
+            f"it was cut short: it ends in row {reached} of {max(least[0], reached)}, with no !"
+        )
     live = (states > 0) & ~is_end
     rows, ends, counts, states = rows[live], ends[live], counts[live], states[live]
     shape = int(rows.max(initial=0)) + 1, int(ends.max(initial=1))

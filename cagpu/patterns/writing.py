@@ -1,18 +1,21 @@
 """Write a pattern in the format that its file name says."""
 
 import gzip
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from cagpu.arrays import as_cells, to_numpy
-from cagpu.files import PathLike, writing
+from cagpu.arrays import as_cells
+from cagpu.files import PathLike
+from cagpu.outputs import writing
 from cagpu.patterns import plaintext, rle, tables
+from cagpu.patterns.contents import rule_with_topology
 from cagpu.patterns.pattern import Pattern
-from cagpu.plot.pixels import palette, write_png
+from cagpu.pixels.palettes import palette
+from cagpu.pixels.writing import write_png
 from cagpu.rules import resolve
 from cagpu.rules.rule import Rule
 from cagpu_backends.dispatch import backend_of
@@ -21,7 +24,6 @@ _WRITERS: dict[str, Callable[[BinaryIO, Pattern], None]] = {
     ".rle": rle.write,
     ".cells": plaintext.write,
     ".csv": tables.write,
-    ".npy": lambda file, pattern: np.save(file, pattern.cells),
     ".png": lambda file, pattern: write_png(file, pattern.cells, palette(pattern.rule)),
 }
 _TEXT = (".rle", ".cells", ".csv")
@@ -38,38 +40,42 @@ def write_pattern(path: PathLike, cells: Any, rule: resolve.RuleLike | None = No
     rule : optional
         RLE names it, and PNG uses its colours.
     """
-    pattern = (
-        cells
-        if isinstance(cells, Pattern)
-        else Pattern(to_numpy(cells) if hasattr(cells, "shape") else cells)
-    )
-    found = pattern.rule if rule is None else resolve.rule(rule)
-    grid = as_cells(
-        backend_of(), pattern.cells, found.states if found else 256, found or "a grid", "cells"
-    )
+    given, topology = rule_with_topology(rule)
+    is_pattern = isinstance(cells, Pattern)
+    found = given or (cells.rule if is_pattern else None)
+    states = found.states if found else 256
+    grid = cells.cells if is_pattern else cells
+    grid = as_cells(backend_of(), grid, states, found or "a grid", "cells")
     suffix = checked_suffix(path, grid.ndim, int(grid.max()) + 1, found)
-    pattern = replace(pattern, cells=grid if suffix == ".npy" else np.atleast_2d(grid), rule=found)
+    pattern = replace(cells, rule=found) if is_pattern else Pattern(grid, found)
+    if topology:
+        pattern = replace(pattern, topology=replace(topology, is_gollys=False))
     with writing(path) as file:
-        if Path(path).suffix.lower() == ".gz":
+        if suffix == ".npy":
+            np.save(file, grid)
+        elif Path(path).suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
                 _WRITERS[suffix](cast(BinaryIO, zipped), pattern)
         else:
             _WRITERS[suffix](file, pattern)
 
 
-def checked_suffix(path: PathLike, ndim: int, states: int, rule: Rule | None) -> str:
-    """The format of a file name, if it can hold such cells."""
+def checked_suffix(
+    path: PathLike, ndim: int, states: int, rule: Rule | None, others: Sequence[str] = ()
+) -> str:
+    """The format of a file name, if it can hold such cells. The caller also writes `others`."""
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix not in (_TEXT if name.endswith(".gz") else _WRITERS):
+    if suffix not in (_TEXT if name.endswith(".gz") else (*_WRITERS, ".npy")):
+        endings = ", ".join([".png", *others])
         raise ValueError(
-            f"{path}: end the name in .rle, .cells or .csv (each also with .gz), .png or .npy."
+            f"{path}: end the name in .rle, .cells or .csv (each also with .gz), {endings} or .npy."
         )
     if suffix != ".npy" and ndim not in (1, 2):
         raise ValueError(f"{path}: {suffix} holds one or two axes, not {ndim}. Write .npy.")
     if suffix == ".cells" and states > 2:
         raise ValueError(f"{path}: plaintext holds two states, not {states}. Write .rle.")
-    if suffix == ".rle" and rule and not (rule.notation and rule.notation.isprintable()):
+    if suffix == ".rle" and rule and not rle.can_name(rule):
         raise ValueError(
             f"{path}: {rule} has no notation for the header. Write the cells without a rule."
         )

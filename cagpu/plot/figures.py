@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cagpu.files import PathLike, writing
+from cagpu.files import PathLike
+from cagpu.outputs import writing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

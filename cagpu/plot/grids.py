@@ -8,8 +8,7 @@ import numpy as np
 
 from cagpu.arrays import whole
 from cagpu.plot.figures import Axes, axes_or_new, literal
-from cagpu.plot.pixels import colours_of
-from cagpu.plot.views import View, view_of
+from cagpu.plot.views import View, colours_for, view_of
 
 # More pixels than a figure shows.
 _MOST_PIXELS = 1024
@@ -20,14 +19,20 @@ def grid(cells: Any, *, palette: Any = None, window: Any = None, ax: Axes | None
 
     Parameters
     ----------
-    palette : a list of colours, a rule, or the name of a matplotlib colour map, optional
+    palette : a list of colours, a rule, or a matplotlib colour map or its name, optional
     window : a slice for each axis, such as ``np.s_[100:200, :50]``, optional
     """
+    from matplotlib.colors import ListedColormap, NoNorm
+
     view = view_of(cells, window)
+    colours, states = colours_for(palette, [view]), view.count_states()
     ax, (top, left), (height, width) = axes_or_new(ax), view.origin, view.shape
     extent = (left - 0.5, left + width - 0.5, top + height - 0.5, top - 0.5)
     ax.imshow(
-        view.picture(colours_of(palette, view.rule), _MOST_PIXELS),
+        view.picture(colours, _MOST_PIXELS),
+        # The picture is already coloured. These two give a colour bar the states.
+        cmap=ListedColormap(colours[:states] / 255),
+        norm=NoNorm(0, states - 1),
         extent=extent,
         interpolation="nearest" if max(view.shape) <= 200 else "antialiased",
     )
@@ -87,10 +92,12 @@ def gallery(
     height = min(1, max(view.shape[0] / view.shape[1] for view in views))
     pitch = height + 0.06 + 0.1 * lines
     ax = axes_or_new(ax, figsize=(2.2 * columns, 2.2 * rows * pitch))
+    shared = colours_for(palette, views)
     for number, view in enumerate(views):
         left, top = number % columns * 1.06, number // columns * pitch + 0.1 * lines
         tall, wide = np.divide(view.shape, max(view.shape))
-        picture = view.picture(colours_of(palette, view.rule), _MOST_PIXELS // 2)
+        colours = colours_for(palette, [view]) if view.rule or views[0].rule else shared
+        picture = view.picture(colours, _MOST_PIXELS // 2)
         ax.imshow(
             picture,
             extent=(left, left + wide, top + tall, top),

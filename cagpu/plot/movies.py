@@ -3,31 +3,41 @@
 import base64
 import html
 import io
+import os
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from cagpu.files import PathLike, writing
-from cagpu.plot.pixels import colours_of, write_gif, write_png
-from cagpu.plot.views import view_of
+from cagpu.arrays import whole
+from cagpu.files import PathLike
+from cagpu.outputs import UnwritableError, require_writable, writing
+from cagpu.pixels.writing import MOVIE_SUFFIXES, Movie, write_png
+from cagpu.plot.views import View, colours_for, view_of
 
 # The side, in pixels, that a notebook's pictures are enlarged towards.
 _COMFORTABLE = 400
+_NUMBER_FIELD = re.compile(r"\{(?::(\d{1,2})d?)?\}")
 
 
 @dataclass(frozen=True)
 class Animation:
-    """A GIF, which a notebook plays."""
+    """Frames that a notebook plays."""
 
-    gif: bytes = field(repr=False)
+    _movie: Movie = field(repr=False)
+
+    @cached_property
+    def gif(self) -> bytes:
+        """The contents of its GIF file."""
+        self._movie.write_gif(file := io.BytesIO())
+        return file.getvalue()
 
     def save(self, path: PathLike) -> None:
-        """Write the GIF."""
-        with writing(path) as file:
-            file.write(self.gif)
+        """Write a .gif or, with the program ffmpeg, an .mp4 file."""
+        self._movie.save(path)
 
     def _repr_html_(self) -> str:
         return image_tag("gif", self.gif)
@@ -46,11 +56,22 @@ def animation(
     scale: int | None = None,
     palette: Any = None,
     window: Any = None,
+    every: int | None = None,
 ) -> Animation:
-    """Animate a history `(time, rows, columns)`. By default a small one is enlarged."""
-    file = io.BytesIO()
-    _write_frames(file, frames, fps, scale, palette, window)
-    return Animation(file.getvalue())
+    """Animate a history `(time, rows, columns)`. By default a small one is enlarged.
+
+    The options are those of `export`.
+    """
+    views = _frames_of(frames, window)
+    movie = Movie(
+        frames=[np.array(view.cells()) for view in views],
+        colours=colours_for(palette, views),
+        scale=max(1, _COMFORTABLE // max(views[0].shape)) if scale is None else scale,
+        fps=fps,
+        every=_checked_every(every),
+    )
+    movie.require_playable()
+    return Animation(movie)
 
 
 def export(
@@ -61,50 +82,82 @@ def export(
     palette: Any = None,
     window: Any = None,
     fps: float = 20,
+    every: int | None = None,
 ) -> None:
     """Write exactly `scale` by `scale` pixels for each cell. A state has one colour throughout.
 
-    A .png takes a grid, a Pattern or a Simulation. A .gif takes a history, and so does a .png with
-    a field for the frame's number in its name, such as ``"frames/{:04}.png"``.
+    Parameters
+    ----------
+    path : path
+        A .png takes one grid. A .gif or an .mp4 takes a history, and so does a .png with a field
+        for the frame's number in its name, such as ``"frames/{:04}.png"``.
+    cells : a grid, Pattern or Simulation, or a history of shape (time, rows, columns)
+    scale : int
+    palette, window : optional
+        As in `grid`.
+    fps : float
+        The frames that are played in a second.
+    every : int, optional
+        The steps between the frames, or between the rows of a space-time picture. The file records
+        it, so that `cagpu identify` does not take several steps for one.
     """
-    path = Path(path)
-    if path.suffix.lower() not in (".png", ".gif"):
-        raise ValueError(f"{path}: end the name in .png or .gif.")
-    if path.suffix.lower() == ".png" and (number := re.search(r"\{(?::(\d{1,2})d?)?\}", path.name)):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for index, frame in enumerate(_checked_history(cells)):
-            name = path.name.replace(number[0], f"{index:0{int(number[1] or 1)}}")
-            export(path.with_name(name), frame, scale=scale, palette=palette, window=window)
-        return
-    with writing(path) as file:
-        if path.suffix.lower() == ".gif":
-            _write_frames(file, cells, fps, scale, palette, window)
-        else:
-            view = view_of(cells, window)
-            write_png(file, view.cells(), colours_of(palette, view.rule), scale)
+    path, every = Path(path), _checked_every(every)
+    if path.suffix.lower() in MOVIE_SUFFIXES:
+        animation(cells, fps=fps, scale=scale, palette=palette, window=window, every=every).save(
+            path
+        )
+    elif path.suffix.lower() != ".png":
+        raise ValueError(f"{path}: end the name in .png, .gif or .mp4.")
+    elif _NUMBER_FIELD.search(path.name):
+        views = _frames_of(cells, window)
+        colours = colours_for(palette, views)
+        for index, name in enumerate(_numbered_paths(path, len(views))):
+            with writing(name) as file:
+                write_png(
+                    file, views[index].cells(), colours, scale, generation=every and index * every
+                )
+    else:
+        view = view_of(cells, window)
+        generation = cells.generation if hasattr(cells, "advance") else None
+        with writing(path) as file:
+            colours = colours_for(palette, [view])
+            write_png(file, view.cells(), colours, scale, every=every, generation=generation)
 
 
-def _checked_history(frames: Any) -> Any:
+def _checked_every(every: int | None) -> int | None:
+    return None if every is None else whole("every", every, 1)
+
+
+def _frames_of(frames: Any, window: Any) -> list[View]:
     if len(shape := getattr(frames, "shape", (0, 0, 0))) != 3 or not np.iterable(frames):
         raise ValueError(
             f"Frames need a history (time, rows, columns), not shape {shape}. For one grid, or the "
             "history of a row, export one .png."
         )
-    return frames
-
-
-def _write_frames(
-    file: BinaryIO, frames: Any, fps: float, scale: int | None, palette: Any, window: Any
-) -> None:
-    if not 0 < fps <= 50:
-        raise ValueError(f"fps is {fps!r}; a GIF plays more than 0 and up to 50 frames a second.")
-    views = [view_of(frame, window) for frame in _checked_history(frames)]
+    views = [view_of(frame, window) for frame in frames]
     if len({view.shape for view in views}) != 1:
         raise ValueError("An animation needs one frame or more, all of one shape.")
-    scale = max(1, _COMFORTABLE // max(views[0].shape)) if scale is None else scale
-    write_gif(
-        file, [view.cells() for view in views], colours_of(palette, views[0].rule), scale, fps
-    )
+    for view in views:  # checks the cells, before any file is touched
+        view.count_states()
+    return views
+
+
+def _numbered_paths(template: Path, count: int) -> list[Path]:
+    """The names of some frames, unless frames of another run would be left among them."""
+    before, digits, after = _NUMBER_FIELD.split(template.name, maxsplit=1)
+    names = [f"{before}{index:0{int(digits or 1)}}{after}" for index in range(count)]
+    template.parent.mkdir(parents=True, exist_ok=True)
+    any_frame = re.compile(rf"{re.escape(before)}\d+{re.escape(after)}")
+    if stale := set(filter(any_frame.fullmatch, os.listdir(template.parent))) - set(names):
+        raise UnwritableError(
+            template,
+            f"{len(stale)} frame(s) of another run, such as {min(stale)}, would stay among the new "
+            "ones. Remove them, or choose another name",
+        )
+    paths = [template.with_name(name) for name in names]
+    for path in paths:
+        require_writable(path)
+    return paths
 
 
 def captioned(source: Any) -> str:
@@ -115,7 +168,7 @@ def captioned(source: Any) -> str:
     if len(getattr(source, "cells", source).shape) > 2:
         return caption
     view, file = view_of(source, None), io.BytesIO()
-    picture = view.picture(colours_of(None, view.rule), _COMFORTABLE)
+    picture = view.picture(colours_for(None, [view]), _COMFORTABLE)
     scale = max(1, min(16, _COMFORTABLE // max(picture.shape[:2])))
     Image.fromarray(np.repeat(np.repeat(picture, scale, 0), scale, 1)).save(file, "PNG")
     return caption + image_tag("png", file.getvalue())

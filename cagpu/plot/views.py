@@ -1,12 +1,13 @@
 """Anything that can be drawn as a grid, read a band at a time so that it may be huge."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cagpu.arrays import as_cells, moved_to, window_on
+from cagpu.pixels.palettes import colours_of
 from cagpu.rules.rule import Rule
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.layout import ceil_div
@@ -28,6 +29,15 @@ class View:
 
     def cells(self) -> np.ndarray:
         return backend_of(cells := self.rows(0, self.shape[0])).to_numpy(cells)
+
+    def count_states(self) -> int:
+        """The states of its rule or, without one, those up to its highest cell: two at least."""
+        if self.rule:
+            return self.rule.states
+        height, width = self.shape
+        band = max(1, _BAND_CELLS // width)
+        tops = range(0, height, band)
+        return max(2, *(int(self.rows(top, min(top + band, height)).max()) + 1 for top in tops))
 
     def picture(self, colours: np.ndarray, most: int) -> np.ndarray:
         """RGB with `most` pixels a side at most: each the mean colour of a square of cells."""
@@ -67,6 +77,11 @@ class View:
                 )
             parts.append(np.stack([sums[0] >> 16, sums[0] & 0xFFFF, sums[1]], axis=-1) // spots**2)
         return np.concatenate(parts).astype(np.uint8)
+
+
+def colours_for(palette: Any, views: Sequence[View]) -> np.ndarray:
+    """The colours for a user's `palette=`, such that a state looks the same in all the views."""
+    return colours_of(palette, views[0].rule, lambda: max(view.count_states() for view in views))
 
 
 def view_of(source: Any, window: Any) -> View:

@@ -54,6 +54,8 @@ class ReCA:
         The held-out mean squared error of each ridge that was tried.
     classes_ : array
         If the targets were labels.
+    notes : dict
+        Empty after each fit, and yours to fill with JSON values, which `save` keeps.
     """
 
     def __init__(
@@ -133,11 +135,16 @@ class ReCA:
         """`fit`, then `transform`."""
         return self.fit(x, y, **options).transform(x)
 
-    def score(self, x: Any, y: Any) -> float:
-        """The share of right classes, or else the outputs' mean R². NaN targets are left out."""
+    def score(self, x: Any, y: Any, *, warmup: int = 0) -> float:
+        """The share of right classes, or else the outputs' mean R².
+
+        NaN targets are left out, and so are the first `warmup` steps of each sequence.
+        """
         outputs, found = self._trained(), sequences_of(x)
         (scores,) = scores_of([self], found)
-        targets, own = targets_of(y, found, 0, outputs.per_sequence, outputs.classes is not None)
+        targets, own = targets_of(
+            y, found, whole("warmup", warmup), outputs.per_sequence, outputs.classes is not None
+        )
         if outputs.classes is not None and own.classes is not None:
             rows = ~np.isnan(targets[:, 0])
             return float(
@@ -170,14 +177,15 @@ class ReCA:
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model, with its mappings and encoder, whole or not at all."""
-        storing.save(path, self.get_params(), self._fitted())
+        storing.save(path, self.get_params(), self._fitted(), self.notes)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a saved model. This runs no code from the file."""
-        parameters, fit = storing.load(path)
+        parameters, fit, notes = storing.load(path)
         model = cls(**parameters)
         model._adopt(fit)
+        model.notes = notes
         return model
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -216,6 +224,7 @@ class ReCA:
     def _adopt(self, fit: storing.Fit) -> None:
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
+        self.notes: dict[str, Any] = {}
         self._fit, self.n_features_in_ = fit, len(fit.layers[0].ring.wiring.middles)
         if fit.outputs and (weights := fit.layers[-1].weights) is not None:
             self.coef_, self.intercept_ = weights[:-1].T, weights[-1]

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from cagpu.arrays import moved_to, to_numpy
+from cagpu.arrays import computed, moved_to, to_numpy
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.protocol import Backend
 
@@ -176,4 +176,5 @@ def targets_of(
 
 
 def _on_host(y: Any) -> np.ndarray:
+    y = computed(y)
     return y if isinstance(y, np.ma.MaskedArray) else to_numpy(y)

@@ -17,7 +17,7 @@ from cagpu.reservoir.sequences import Outputs
 from cagpu.rules.rule import Rule
 from cagpu.rules.storing import describe, restore
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Fit:
     errors: dict[float, float] = field(default_factory=dict)
 
 
-def save(path: PathLike, parameters: dict[str, Any], fit: Fit) -> None:
+def save(path: PathLike, parameters: dict[str, Any], fit: Fit, notes: Any) -> None:
     arrays: dict[str, np.ndarray] = {}
     ring = fit.layers[0].ring
     rules = tuple(tuple(map(Rule, each)) for each in (ring.driven.stretches, ring.driven.memory))
@@ -49,11 +49,12 @@ def save(path: PathLike, parameters: dict[str, Any], fit: Fit) -> None:
         ),
         "outputs": fit.outputs and describe(tuple(vars(fit.outputs).values()), arrays),
         "readout": [fit.cuts, fit.ridge, list(fit.errors.items())],
+        "notes": notes,
     }
     write_archive(path, "reservoir", VERSION, contents, arrays.items())
 
 
-def load(path: PathLike) -> tuple[dict[str, Any], Fit]:
+def load(path: PathLike) -> tuple[dict[str, Any], Fit, Any]:
     with read_archive(path, "reservoir", VERSION) as (contents, arrays):
         parameters = {
             name: _restored(name, value, arrays) for name, value in contents["parameters"].items()
@@ -68,7 +69,11 @@ def load(path: PathLike) -> tuple[dict[str, Any], Fit]:
         )
         outputs = contents["outputs"] and Outputs(*restore(contents["outputs"], arrays))
         cuts, ridge, errors = contents["readout"]
-        return parameters, Fit(layers, outputs, cuts, ridge, dict(errors))
+        return (
+            parameters,
+            Fit(layers, outputs, cuts, ridge, dict(errors)),
+            contents.get("notes", {}),
+        )
 
 
 def _described(name: str, value: Any, arrays: dict[str, np.ndarray]) -> Any:

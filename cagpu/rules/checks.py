@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cagpu.arrays import unmasked
 from cagpu.rules.neighbourhoods import MOST_AXES, MOST_RADIUS
 from cagpu.rules.update import MOST_STATES
 from cagpu_backends.dispatch import backend_of
@@ -13,9 +14,7 @@ from cagpu_backends.program import Offset
 
 def on_host(name: str, values: Any) -> np.ndarray:
     """Copy numbers from any backend to NumPy."""
-    if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked entries; fill them first.")
-    array = np.array(backend_of(values).to_numpy(values))
+    array = np.array(backend_of(values).to_numpy(unmasked(values, name)))
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} holds {array.dtype} values; it must hold numbers.")
     return array

@@ -1,8 +1,9 @@
 """Families of rules to sweep. Each is a sequence of notations."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from cagpu.rules.neighbourhoods import neighbours
 from cagpu.rules.notations.wolfram import number_of
 from cagpu.seeds import Seed, settled
 
+_MOST_RULES = 10_000_000
 _COUNTS = ["".join(str(n) for n in range(9) if bits >> n & 1) for bits in range(512)]
 
 
@@ -84,16 +86,15 @@ def parameters(template: str, **values: Iterable[Any]) -> Family:
             f"The template {template!r} needs a field such as {{p}} for each of the parameters "
             f"{list(values)}."
         )
-    rows = list(
-        product(
-            *(
-                np.array(
-                    list(each) if np.iterable(each) and not isinstance(each, str) else [each]
-                ).tolist()
-                for each in values.values()
-            )
-        )
-    )
+    lists = [
+        list(islice(each, _MOST_RULES + 1))
+        if np.iterable(each) and not isinstance(each, str)
+        else [each]
+        for each in values.values()
+    ]
+    if math.prod(map(len, lists)) > _MOST_RULES:
+        raise ValueError(f"The values make more than {_MOST_RULES:,} rules. Split the family.")
+    rows = list(product(*(np.array(each).tolist() for each in lists)))
 
     def notation(n: int) -> str:
         text = template

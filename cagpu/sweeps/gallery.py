@@ -1,7 +1,6 @@
 """Pictures of a sweep's best rows."""
 
-import re
-from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,12 @@ import numpy as np
 from cagpu import plot
 from cagpu.arrays import whole
 from cagpu.evolution.functions import evolve, history
-from cagpu.evolution.setting import is_list_of_rules
 from cagpu.evolution.windows import everything
 from cagpu.plot.figures import Axes
 from cagpu.rules.resolve import rule
 from cagpu.rules.rule import Rule
 from cagpu.sweeps.jobs import begun
-from cagpu.sweeps.plan import Plan
+from cagpu.sweeps.plan import Plan, checked_rules
 from cagpu_backends.dispatch import backend_named
 
 # Rows of the space-time picture of a one-dimensional run.
@@ -35,7 +33,7 @@ def sweep_gallery(
 ) -> Axes:
     """Run the best rows by a measure again, and draw each under what reproduces it.
 
-    Pass the sweep's `rules` if they were a mapping or have no notation, and its `start` if it had
+    Pass the sweep's `rules` if some have no notation, and its `start` if it had
     one. Shape, steps and boundary come from the table's `attrs`.
     """
     if by not in table or table[by].isna().all():
@@ -51,8 +49,9 @@ def sweep_gallery(
         .head(whole("count", count, 1))
     )
     grids, labels, device = [], [], backend_named(backend)
+    given = [] if rules is None else list(zip(*checked_rules(rules, [])[:2], strict=True))
     for row in best.to_dict("records"):
-        found = _labelled(row["rule"], rules)
+        found = _rule_labelled(row["rule"], options, given)
         shape = tuple(map(int, row["shape"].split("x"))) if "shape" in row else options["shape"]
         steps, seed = row.get("generation", options["steps"]), row["seed"]
         plan = Plan(
@@ -81,11 +80,16 @@ def sweep_gallery(
     return plot.gallery(grids, labels, ax=ax)
 
 
-def _labelled(label: str, rules: Any) -> Rule:
-    if isinstance(rules, Mapping):
-        return rule({str(key): each for key, each in rules.items()}.get(label, label))
-    if not (number := re.fullmatch(r"rule (\d+)", label)):
-        return rule(label)
-    if rules is None:
-        raise ValueError(f"{label} has no notation; pass the sweep's rules=.")
-    return rule(rules[int(number[1])] if is_list_of_rules(rules) else rules)
+def _rule_labelled(label: str, attrs: dict[str, Any], given: list[tuple[str, Rule | str]]) -> Rule:
+    """The rule that ran under a label: by the table's own record, or else among those `given`."""
+    if notation := attrs.get("rules", {}).get(label):
+        return rule(notation)
+    if len(matches := {rule(each) for name, each in given if name == label}) == 1:
+        return matches.pop()
+    if matches:
+        raise ValueError(f"Several rules are called {label!r}. Give the sweep a mapping of rules.")
+    # A table of format 1 has no record, so only a label that is a canonical notation is trusted.
+    with suppress(ValueError):
+        if label not in attrs.get("rules", {}) and (found := rule(label)).notation == label:
+            return found
+    raise ValueError(f"The table does not say which rule {label!r} is; pass the sweep's rules=.")

@@ -1,17 +1,18 @@
 """What a sweep is to do: its rows, in order, and the blocks of them that are jobs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from cagpu.arrays import as_cells, as_shape, to_numpy, whole
 from cagpu.evolution.setting import Boundary, is_list_of_rules, setting_for
-from cagpu.measures.named import Measure, checked_measures
+from cagpu.measures.named import OF_GRIDS, Measure, checked_measures
 from cagpu.patterns.pattern import Pattern
 from cagpu.patterns.reading import read_pattern
 from cagpu.rules import notations
@@ -24,11 +25,14 @@ from cagpu_backends.dispatch import backend_of
 from cagpu_backends.memory import require_memory
 
 OF_RUNS = ("activity", "damage", "period", "transient", "langtons_lambda")
+MEASURE_NAMES = (*OF_GRIDS, *OF_RUNS)
 KEYS = ("rule", "initial_density", "seed", "shape", "start", "generation", "row", "error")
 # Cell updates in a block: about a second of a small circuit on a few cores.
 _BLOCK_UPDATES = 1e11
 _MOST_BLOCK_ROWS = 2048
 _FEWEST_BLOCKS = 16
+# An iterator may never end, and has to be listed to be counted.
+_MOST_UNCOUNTED = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -79,36 +83,38 @@ class Plan:
         self.shapes = [as_shape(each) for each in (shape if several else [shape])]
         self.steps = whole("steps", steps)
         self.every = None if every is None else whole("every", every, 1)
-        self.densities = np.array([probability("a density", each) for each in _listed(densities)])
-        self.seeds = np.array([whole("a seed", each, bits=63) for each in _listed(seeds)], np.int64)
+        if self.every and self.every > self.steps > 0:
+            raise ValueError(
+                f"every is {every}, more than the {steps} steps, so only the first grids would be "
+                "measured. Lower it, or leave it out to measure the last ones."
+            )
         self.measures = checked_measures(measures, OF_RUNS)
         self.starts = _starts(start, self.shapes)
+        densities, seeds = _listed("densities", densities), _listed("seeds", seeds)
+        if not isinstance(rules, Mapping):
+            rules = _listed("rules", rules) if is_list_of_rules(rules) else [rules]
+        self.sizes = tuple(map(len, (self.shapes, rules, self.starts, densities, seeds)))
+        self._require_table()
+        self.densities = np.array([probability("a density", each) for each in densities])
+        self.seeds = np.array([whole("a seed", each, bits=63) for each in seeds], np.int64)
         self.columns = rules.columns if isinstance(rules, Family) else {}
         names = [*KEYS, *self.columns, *self.measures]
         if clash := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"{min(clash)!r} is already the name of a column; choose another.")
-        self.labels, self.rules, self._is_slow = _checked_rules(rules, self.shapes)
-        self.sizes = (
-            len(self.shapes),
-            len(self.rules),
-            len(self.starts),
-            len(self.densities),
-            len(self.seeds),
-        )
-        if not math.prod(self.sizes) or not self.measures:
-            raise ValueError("A sweep needs one rule, density, seed and measure at least.")
+        self.labels, self.rules, self._is_slow = checked_rules(rules, self.shapes)
         self.boundary = setting_for(self.rules[0], self.shapes[0], boundary, False).boundary
         if "unbounded" in self.boundary:
             raise ValueError(
                 "A sweep runs on finite grids. For an empty field, pass start=Soup((16, 16))."
             )
-        size = self.rows * len(self.generations) * (100 + 16 * len(self.measures))
-        require_memory(
-            backend_of(),
-            size,
-            f"A table of {self.rows * len(self.generations):,} rows",
-            "Split the sweep.",
-        )
+
+    def _require_table(self) -> None:
+        """Refuse a table that is empty or too large, before any of its rows is looked at."""
+        if not self.rows or not self.measures:
+            raise ValueError("A sweep needs one rule, density, seed and measure at least.")
+        lines = self.rows * len(self.generations)
+        size = lines * (100 + 16 * len(self.measures))
+        require_memory(backend_of(), size, f"A table of {lines:,} rows", "Split the sweep.")
 
     @property
     def rows(self) -> int:
@@ -122,10 +128,20 @@ class Plan:
             else range(self.steps, self.steps + 1)
         )
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, Any]:
-        """What a table carries in its `attrs`, so that its rows can be run again."""
-        return {"shape": list(self.shapes[0]), "steps": self.steps, "boundary": list(self.boundary)}
+        """What a table carries in its `attrs`, so that its rows can be run again.
+
+        Under "rules", each label that is not its rule's notation has that notation, or None.
+        """
+        notations = (each if isinstance(each, str) else _portable(each) for each in self.rules)
+        pairs = zip(self.labels.tolist(), notations, strict=True)
+        return {
+            "shape": list(self.shapes[0]),
+            "steps": self.steps,
+            "boundary": list(self.boundary),
+            "rules": {label: notation for label, notation in pairs if notation != label},
+        }
 
     def block_sizes(self) -> list[int]:
         """For each shape, the rows of a block. They depend on the sweep, not on the machine."""
@@ -209,11 +225,30 @@ class Plan:
         }
 
 
-def _listed(values: Any) -> Any:
-    return values if np.iterable(values) and not isinstance(values, str) else [values]
+def _listed(name: str, values: Any) -> Any:
+    """Something with a length, which is not run through if it has one already."""
+    if not np.iterable(values) or isinstance(values, str):
+        return [values]
+    try:
+        len(cast(Sized, values))
+    except (TypeError, OverflowError):
+        values = list(islice(values, _MOST_UNCOUNTED + 1))
+        if len(values) > _MOST_UNCOUNTED:
+            raise ValueError(
+                f"{name} has more than {_MOST_UNCOUNTED:,} items. Split the sweep."
+            ) from None
+    return values
 
 
-def _checked_rules(
+def _portable(found: Rule) -> str | None:
+    """The notation of a rule, if reading it gives that rule again."""
+    try:
+        return found.notation if found.notation and rule(found.notation) == found else None
+    except ValueError:
+        return None
+
+
+def checked_rules(
     rules: Any, shapes: list[tuple[int, ...]]
 ) -> tuple[np.ndarray, list[Rule | str], bool]:
     """The labels, the rules (as text, where that says all), and whether any is slow to run."""

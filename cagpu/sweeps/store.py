@@ -15,70 +15,84 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cagpu.files import writing
-from cagpu.sweeps.identity import digest
-from cagpu.sweeps.plan import Plan
+from cagpu.outputs import UnwritableError, writing
+from cagpu.sweeps.identity import UNVERSIONED, digest
+from cagpu.sweeps.plan import MEASURE_NAMES, Plan
 
-VERSION = 1
+VERSION = 2
 # A draft this old belongs to a process that was killed.
 _STALE_SECONDS = 3600
 
 
 class Store:
-    """Opens a folder for a plan, or refuses it."""
+    """Opens a folder for a plan, or refuses it.
+
+    Attributes
+    ----------
+    name : str
+        The digest of the sweep that began the folder, with which its parts are marked.
+    sizes : list of int
+        For each shape, the rows of a block.
+    """
 
     def __init__(self, folder: Path, plan: Plan, sizes: list[int]) -> None:
         self.folder, self.plan = folder, plan
+        self.name, self.sizes = digest(plan.description)[:16], sizes
+        if folder.exists() and not folder.is_dir():
+            raise UnwritableError(folder, "it is a file, and a sweep needs a folder")
         folder.mkdir(parents=True, exist_ok=True)
-        # Readers of Parquet folders pass over names that begin with _ or a dot.
-        own = {
-            "format": "cagpu sweep",
-            "version": VERSION,
-            "sweep": plan.description,
-            "block_rows": sizes,
-        }
-        self.name = digest(plan.description)[:16]
-        if not (manifests := self._manifests()):
-            if any(folder.glob("*.parquet")):
-                raise ValueError(
-                    f"{folder} holds Parquet files of something else. Choose another folder."
-                )
-            self._write_manifest(
-                path := folder / f"_manifest-{self.name}-{'-'.join(map(str, sizes))}.json", own
-            )
-            if (manifests := self._manifests()) != [path]:  # another sweep began here just now
-                path.unlink()
-                raise ValueError(
-                    f"{folder} was just taken by a different sweep. Choose another folder."
-                )
-        try:
-            found = json.loads(manifests[0].read_bytes())
-            version = found["version"]
-            sweep = dict(found["sweep"])
-            self.sizes = list(map(int, found["block_rows"]))
-        except (ValueError, LookupError, TypeError):
-            if self.name not in manifests[0].name:
-                raise ValueError(
-                    f"{folder} holds a different sweep, whose manifest is damaged."
-                ) from None
-            self.sizes = list(map(int, manifests[0].stem.split("-")[2:]))
-            self._write_manifest(manifests[0], own | {"block_rows": self.sizes})
-            return
-        if version > VERSION:
-            raise ValueError(
-                f"{folder} has format version {version}; upgrade cagpu to continue it."
-            )
-        if differences := [
-            key for key, value in plan.description.items() if sweep.get(key) != value
-        ]:
-            raise ValueError(
-                f"{folder} holds a different sweep, with other {', '.join(differences)}. Choose "
-                "another folder."
-            )
+        self._open((self._manifests() or [self._claim()])[0])
         for draft in folder.glob(".*.part"):
             with suppress(OSError):
                 if time.time() - draft.stat().st_mtime > _STALE_SECONDS:
                     draft.unlink()
+
+    def _claim(self) -> Path:
+        """Write the manifest of a new folder."""
+        # Readers of Parquet folders pass over names that begin with _ or a dot.
+        path = self.folder / f"_manifest-{self.name}-{'-'.join(map(str, self.sizes))}.json"
+        if any(self.folder.glob("*.parquet")) and not self._manifests():
+            raise ValueError(
+                f"{self.folder} holds Parquet files of something else. Choose another folder."
+            )
+        self._write_manifest(path)
+        if self._manifests() != [path]:  # another sweep began here just now
+            path.unlink()
+            raise ValueError(
+                f"{self.folder} was just taken by a different sweep. Choose another folder."
+            )
+        return path
+
+    def _open(self, manifest: Path) -> None:
+        """Take over a manifest's name and block sizes, if it describes this sweep."""
+        try:
+            found = json.loads(manifest.read_bytes())
+            version, stored = int(found["version"]), dict(found["sweep"])
+            sizes, measures = list(map(int, found["block_rows"])), dict(stored["measures"])
+        except (ValueError, LookupError, TypeError):
+            if self.name not in manifest.name:
+                raise ValueError(
+                    f"{self.folder} holds a different sweep, whose manifest is damaged."
+                ) from None
+            self.sizes = list(map(int, manifest.stem.split("-")[2:]))
+            self._write_manifest(manifest)
+            return
+        if version > VERSION:
+            raise ValueError(
+                f"{self.folder} has format version {version}; upgrade cagpu to continue it."
+            )
+        self.name, self.sizes = digest(stored)[:16], sizes
+        if version == 1:  # it knew a function by a digest of its code
+            measures = {n: m if m in MEASURE_NAMES else UNVERSIONED for n, m in measures.items()}
+        stored["measures"] = list(map(list, measures.items()))
+        own = self.plan.description
+        if differences := [key for key in own if stored.get(key) != own[key]]:
+            changed = [repr(name) for name, each in own["measures"] if measures.get(name) != each]
+            raise ValueError(
+                f"{self.folder} holds a different sweep, with other {', '.join(differences)}"
+                + (f" (not this {', '.join(changed)})" if changed else "")
+                + ". Choose another folder."
+            )
 
     def read(self, block: int) -> tuple[np.ndarray, np.ndarray] | None:
         """The rows of a block that are done, and their values; None if it has no sound part."""
@@ -91,10 +105,13 @@ class Store:
             ).reshape(len(rows), len(self.plan.generations), -1)
             expected = self._table(block, rows, values)
             keys = [name for name in expected.column_names if name not in self.plan.measures]
-            # The settings repeat the manifest, so a part need not have them.
-            marks = {**expected.schema.metadata, b"cagpu": None, **table.schema.metadata}
-            if marks == expected.schema.metadata and table.select(keys).equals(
-                expected.select(keys)
+            marks = table.schema.metadata or {}
+            # Format 1 has fewer settings.
+            settings = json.loads(marks.get(b"PANDAS_ATTRS", "{}"))
+            if (
+                marks[b"cagpu"] == expected.schema.metadata[b"cagpu"]
+                and self.plan.settings | settings == self.plan.settings
+                and table.select(keys).equals(expected.select(keys))
             ):
                 return rows, values
         except (OSError, ValueError, LookupError, TypeError, pa.ArrowException):
@@ -129,6 +146,12 @@ class Store:
     def _manifests(self) -> list[Path]:
         return sorted(self.folder.glob("_manifest*.json"))
 
-    def _write_manifest(self, path: Path, contents: dict[str, Any]) -> None:
+    def _write_manifest(self, path: Path) -> None:
+        contents = {
+            "format": "cagpu sweep",
+            "version": VERSION,
+            "sweep": self.plan.description,
+            "block_rows": self.sizes,
+        }
         with writing(path) as file:
             file.write(json.dumps(contents, indent=1).encode())

@@ -1,7 +1,7 @@
 """`sweep`."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,9 @@ from cagpu.evolution.pacing import progress_bar
 from cagpu.evolution.setting import Boundary
 from cagpu.files import PathLike
 from cagpu.sweeps.executors import outcomes
+from cagpu.sweeps.jobs import Outcome
 from cagpu.sweeps.plan import Job, Plan
+from cagpu.sweeps.rechecking import Recheck, Runner
 
 
 def sweep(
@@ -50,7 +52,8 @@ def sweep(
     every : int, optional
         Measure at generation 0 and each multiple of this up to `steps`, in a line each.
     out : folder, optional
-        Results are stored there as they come. Calling again finishes what is missing.
+        Results are stored there as they come. Calling again finishes what is missing, once your
+        own measures have given the stored values again for some rows.
     executor : Dask Client or concurrent.futures executor, optional
         By default this machine's cores or GPUs.
     batch : int, optional
@@ -64,37 +67,67 @@ def sweep(
     """
     plan = Plan(rules, shape, steps, densities, seeds, measures, boundary, start, every)
     sizes = plan.block_sizes() if batch is None else [whole("batch", batch, 1)] * len(plan.shapes)
-    store = None
-    if out is not None:
-        from cagpu.sweeps.store import Store
+    results = _Results(plan, sizes, None if out is None else Path(out))
 
-        store = Store(Path(out), plan, sizes)
-    blocks = plan.blocks(store.sizes if store else sizes)
-    errors: dict[int, str] = {}
-    values = np.full((plan.rows, len(plan.generations), len(plan.measures)), np.nan)
-    done = np.zeros(plan.rows, bool)
-    for number in range(len(blocks)):
-        if store and (stored := store.read(number)):
-            values[stored[0]], done[stored[0]] = stored[1], True
+    def run(jobs: Iterator[tuple[int, Job]]) -> Generator[tuple[int, Outcome], None, None]:
+        return outcomes(jobs, executor, backend)
 
-    def jobs() -> Iterator[tuple[int, Job]]:
-        for number, block in enumerate(blocks):
-            if len(missing := np.flatnonzero(~done[block.start : block.stop]) + block.start):
-                yield number, plan.job(missing)
-
-    bar = progress_bar(total=plan.rows, initial=int(done.sum()), unit="run", disable=not progress)
-    with bar, closing(outcomes(jobs(), executor, backend)) as finished:
-        for number, outcome in finished:
-            errors |= outcome.errors
-            if outcome.rows:
-                values[outcome.rows], done[outcome.rows] = outcome.values, True
-                rows = np.array(blocks[number])[done[blocks[number]]]
-                if store:
-                    store.write(number, rows, values[rows])
+    results.read_stored(run)
+    done = int(results.done.sum())
+    bar = progress_bar(total=plan.rows, initial=done, unit="run", disable=not progress)
+    with bar, closing(run(results.missing_jobs())) as finished:
+        for block, outcome in finished:
+            results.add(block, outcome)
             bar.update(len(outcome.rows) + len(outcome.errors))
-    if store and not done.any():
-        store.release()
-    return _table(plan, values, errors)
+    results.close()
+    return _table(plan, results.values, results.errors)
+
+
+class _Results:
+    """The values `[row, generation, measure]` so far, with the folder that keeps them, if any."""
+
+    def __init__(self, plan: Plan, sizes: list[int], folder: Path | None) -> None:
+        self._plan, self._store = plan, None
+        if folder is not None:
+            from cagpu.sweeps.store import Store
+
+            self._store, self._recheck = Store(folder, plan, sizes), Recheck(plan, folder)
+        self._blocks = plan.blocks(self._store.sizes if self._store else sizes)
+        self.values = np.full((plan.rows, len(plan.generations), len(plan.measures)), np.nan)
+        self.done = np.zeros(plan.rows, bool)
+        self.errors: dict[int, str] = {}
+
+    def read_stored(self, run: Runner) -> None:
+        """Take over the rows in the folder, if the measures still give their values."""
+        if not self._store:
+            return
+        for rows, values in filter(None, map(self._store.read, range(len(self._blocks)))):
+            self.values[rows], self.done[rows] = values, True
+        self._recheck.rerun(self.values, self.done, run)
+
+    def missing_jobs(self) -> Iterator[tuple[int, Job]]:
+        for number, block in enumerate(self._blocks):
+            if len(missing := np.flatnonzero(~self.done[block.start : block.stop]) + block.start):
+                yield number, self._plan.job(missing)
+
+    def add(self, number: int, outcome: Outcome) -> None:
+        self.errors |= outcome.errors
+        if not outcome.rows:
+            return
+        self.values[outcome.rows], self.done[outcome.rows] = outcome.values, True
+        if not self._store:
+            return
+        if stored := self._store.read(number):  # another process may share the folder
+            rows, values = stored
+            both = self.done[rows]
+            self._recheck.require_alike(values[both], self.values[rows[both]])
+        block = np.array(self._blocks[number])
+        rows = block[self.done[block]]
+        self._store.write(number, rows, self.values[rows])
+
+    def close(self) -> None:
+        if self._store and not self.done.any():
+            self._store.release()
 
 
 def _table(plan: Plan, values: np.ndarray, errors: dict[int, str]) -> Any:

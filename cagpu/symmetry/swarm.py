@@ -58,6 +58,18 @@ class Search:
 class Swarm:
     """Agents that keep their centres from one grid to the next. See `diffusion_search`."""
 
+    # So that assigning to a misspelt attribute is an error.
+    __slots__ = (
+        "_done",
+        "_shape",
+        "_words",
+        "agents",
+        "recruitment",
+        "sampling",
+        "seed",
+        "symmetry",
+    )
+
     def __init__(
         self,
         symmetry: str = "point",

@@ -100,3 +100,26 @@ def test_a_sharded_run_across_two_processes():
             (0, 1),
         )
     assert [each.returncode for each in results] == [0, 0]
+
+
+def test_real_numbers_are_refused_under_jit_and_grad():
+    cells = jnp.full((8, 8), 0.7)
+    for transform in (jax.jit, jax.grad):
+        with pytest.raises(TypeError, match="have no gradient"):
+            transform(lambda x: ca.evolve(x, "life").astype(float).sum())(cells)
+
+
+@pytest.mark.parametrize("state", [2, 256, -1])
+@pytest.mark.parametrize(
+    "call",
+    [
+        jax.jit(lambda x: ca.evolve(x, "life")),
+        jax.jit(jax.vmap(lambda x: ca.evolve(x, "life"))),
+        jax.jit(lambda x: ca.evolve(x, ["/2/3", "life"], paired=True)),
+    ],
+)
+def test_a_traced_state_out_of_range_is_an_error_when_the_code_runs(call, state):
+    cells = jnp.zeros((2, 8, 8), int)
+    assert not call(cells).any()
+    with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match="is no state"):
+        call(cells.at[1, 3, 3].set(state)).block_until_ready()

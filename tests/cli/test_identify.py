@@ -1,9 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 import cagpu as ca
 from bench.scenarios import run
+from cagpu.cli import main
+from cagpu.identification.loading import Reading, read_history
+from tests.grids import assert_same, naive_life
 
 
 def test_arrays(cagpu, backend):
@@ -52,3 +56,85 @@ def test_rasters_keep_their_codes_and_nodata(cagpu, tmp_path):
         Image.fromarray(np.pad(21 + 120 * frame, 1, constant_values=255)).save(f"maps/{year}.tif")
     facts = cagpu("identify maps --nodata 255")
     assert (facts["classes"], facts["rule"]) == ([21, 141], "B1357/S1357")
+
+
+def test_our_own_gif_is_refused_if_it_skips_steps(cagpu, refusal):
+    cagpu("run --random 48x48 --seed 1 --steps 201 --out a.gif")
+    assert "--every 1" in refusal("identify a.gif")
+    cagpu("run --random 48x48 --seed 1 --steps 201 --every 1 --out a.gif")
+    assert cagpu("identify a.gif")["rule"] == "B3/S23"
+    cagpu("run cell --rule 30 --steps 40 --every 2 --out b.png")
+    assert "one step in 2" in refusal("identify b.png")
+    cagpu("run --random 48x48 --out c.png")
+    assert "single generation" in refusal("identify c.png")
+
+
+def test_our_own_gif_on_white(cagpu):
+    ca.plot.export("a.gif", run("B1357/S02468", (40, 40), 5, seed=0), palette=["white", "black"])
+    for options in ("", "--nodata 9"):
+        facts = cagpu(f"identify a.gif {options}")
+        assert (facts["rule"], facts["colours"]) == (
+            "B1357/S02468",
+            {"0": "#ffffff", "1": "#000000"},
+        )
+
+
+def test_the_output_says_which_colour_is_which_state(cagpu, capsys):
+    Image.fromarray(255 - 255 * run(30, 100, 30, seed=0)).resize((200, 62), 0).save("a.png")
+    assert main(["identify", "a.png"]) == 0
+    assert "#000000 is 0, #ffffff is 1\nScale: 2" in capsys.readouterr().out
+    assert cagpu("identify a.png --palette white,black")["rule"] == "W30"
+
+
+def test_patterns_lie_at_their_positions(cagpu, refusal, tmp_path):
+    (tmp_path / "frames").mkdir()
+    sim = ca.Simulation.from_pattern(ca.read_pattern("glider"))
+    for number in range(9):
+        ca.write_pattern(f"frames/{number}.rle", sim.advance(min(number, 1)).to_pattern())
+    frames = read_history([tmp_path / "frames"], Reading()).frames
+    assert_same(frames[1:], naive_life(frames[:-1]))
+    assert cagpu("identify frames")["error_rate"] == 0
+    assert "generation 0 and frames/2.rle is generation 2" in refusal(
+        "identify frames/0.rle frames/2.rle"
+    )
+    ca.write_pattern("frames/8.rle", ca.Pattern(sim.grid, generation=8))
+    assert "does not say where" in refusal("identify frames")
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ("init final", "differ in more than a number"),
+        ("a1 a2 b1", "differ in more than a number"),
+        ("31-01-2020 01-02-2020", "several numbers"),
+        ("t1 t01 t2", "same number"),
+        ("t0 t1 t2 t4", "missing between t2.tif and t4.tif"),
+        ("t0.25 t0.5 t1", None),
+        ("t_-2 t_-1 t_0", None),
+        ("map-8 map-9 map-10", None),
+        ("lu1985 lu1991 lu1999", None),
+        ("2019-12-31 2020-01-01 2020-01-02", None),
+    ],
+)
+def test_frames_need_numbers_or_are_named_in_order(cagpu, refusal, tmp_path, names, cause):
+    (tmp_path / "maps").mkdir()
+    paths = [f"maps/{name}.tif" for name in names.split()]
+    for path, frame in zip(paths, run("B1357/S1357", (60, 60), 3, seed=0), strict=False):
+        Image.fromarray(frame).save(path)
+    assert cagpu(f"identify {' '.join(paths)}")["rule"] == "B1357/S1357"
+    if cause:
+        assert cause in refusal("identify maps")
+    else:
+        assert cagpu("identify maps")["rule"] == "B1357/S1357"
+
+
+@pytest.mark.parametrize(("nodata", "written"), [("-9999", "-9999"), ("nan", "")])
+def test_tables_keep_large_codes_and_nodata(cagpu, refusal, tmp_path, nodata, written):
+    (tmp_path / "maps").mkdir()
+    for year, frame in enumerate(run("B1357/S1357", (40, 40), 3, seed=0)):
+        table = pd.DataFrame(np.pad(np.where(frame, 512.0, 311), 1, constant_values=np.nan))
+        table.to_csv(f"maps/{year}.csv", header=False, index=False, na_rep=written)
+    facts = cagpu(f"identify maps --nodata={nodata}")
+    assert (facts["classes"], facts["rule"]) == ([311, 512], "B1357/S1357")
+    if written:
+        assert "pass it as --nodata." in refusal("identify maps")

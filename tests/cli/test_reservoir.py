@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics import r2_score
 
 import cagpu as ca
-from cagpu.patterns.series import read_series
 from tests.grids import soup
 
 
@@ -22,31 +25,78 @@ def test_fit_then_predict(cagpu, tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "a,b\n1.5,\n2,3\n",
-        "Title\n\na;b\r\n1,5;nan\r\n2;3\r\n",
-        "# note\n1.5\tNaN\n2\t3",
-        "1.5,NA,\n2,3,\n",
-    ],
-)
-def test_tables_with_names_and_gaps(tmp_path, text):
-    (tmp_path / "x.csv").write_text(text)
-    np.testing.assert_array_equal(read_series(tmp_path / "x.csv"), [[1.5, np.nan], [2, 3]])
-
-
-def test_a_gap_in_a_single_column_keeps_its_row(tmp_path):
-    (tmp_path / "y.csv").write_text('y\n""\n1\n""\n3\n\n')
-    np.testing.assert_array_equal(read_series(tmp_path / "y.csv").ravel(), [np.nan, 1, np.nan, 3])
-    (tmp_path / "y.csv").write_text("1\n2\n\n4\n")
-    np.testing.assert_array_equal(read_series(tmp_path / "y.csv").ravel(), [1, 2, np.nan, 4])
-
-
 def test_bad_input_is_one_line(refusal, tmp_path):
     (tmp_path / "x.csv").write_text("1\n0\n1\n")
-    (tmp_path / "indexed.csv").write_text(",a\n0,1\n1,0\n")
     assert "targets" in refusal("reservoir x.csv")
-    assert "index" in refusal("reservoir indexed.csv x.csv")
     assert "no cagpu reservoir" in refusal("reservoir x.csv --model x.csv --out p.npy")
     assert "4x8" in refusal("reservoir --size 4")
+
+
+@pytest.fixture
+def weather(tmp_path):
+    """Tables of 300 days to fit and 100 to test, in which rain follows temperature a day later."""
+    temperature = np.sin(np.arange(400) * 0.3)
+    table = pd.DataFrame(
+        {
+            "date": pd.date_range("2020-01-01", periods=400),
+            "temp": temperature,
+            "remarks": ["", "windy, cold"] * 200,
+            "rain": np.roll(temperature, 1) ** 2,
+        }
+    )
+    table[:300].to_csv(tmp_path / "train.csv", index=False)
+    table[300:].to_csv(tmp_path / "test.csv", index=False)
+    return table[:300], table[300:]
+
+
+def test_columns_and_a_horizon_are_fitted_and_then_scored_without_a_refit(cagpu, refusal, weather):
+    train, test = weather
+    line = "reservoir train.csv --columns TEMP --targets 4 --horizon 2 --size 2x4 --warmup 20"
+    facts = cagpu(f"{line} --model m.npz")
+    assert (facts["columns"], facts["targets"], facts["steps"]) == (["temp"], ["rain"], 300)
+    saved = Path("m.npz").read_bytes()
+    model = ca.ReCA(90, 2, 4, seed=0).fit(train[["temp"]], train[["rain"]].shift(-2), 20)
+    predictions = model.predict(test[["temp"]])
+    expected = r2_score(test.rain[22:], predictions[20:-2])
+    assert expected > 0.9
+    assert cagpu("reservoir test.csv --model m.npz --score")["score"] == pytest.approx(expected)
+    test.iloc[::-1, ::-1].to_csv("newest-first.csv", index=False)
+    cagpu("reservoir newest-first.csv --model m.npz --out p.csv")
+    np.testing.assert_allclose(np.loadtxt("p.csv")[::-1], predictions[:, 0], atol=1e-9)
+    assert "--score" in refusal("reservoir test.csv test.csv --model m.npz")
+    assert Path("m.npz").read_bytes() == saved
+    cagpu("reservoir test.csv --horizon 1 --size 1x2 --model m.npz --refit")
+    assert ca.ReCA.load("m.npz").notes["targets"] == ["temp", "rain"]
+
+
+def test_targets_are_no_inputs_unless_they_lie_ahead(cagpu, weather):
+    line = "reservoir train.csv --size 1x2 --targets rain"
+    assert cagpu(line)["columns"] == ["temp"]
+    assert cagpu(f"{line} --horizon 1")["columns"] == ["temp", "rain"]
+
+
+def test_a_horizon_on_arrays(cagpu):
+    np.save("x.npy", x := soup((3, 40, 1)))
+    cagpu("reservoir x.npy --horizon 1 --size 1x2 --out p.npy")
+    y = np.concatenate([x[:, 1:], np.full((3, 1, 1), np.nan)], axis=1)
+    np.testing.assert_allclose(np.load("p.npy"), ca.ReCA(90, 1, 2, seed=0).fit(x, y).predict(x))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("--width 0", "width is 0"),
+        ("train.csv --horizon 1 --columns wind", "no column 'wind'; it has date, temp"),
+        ("train.csv --targets remarks", "line 3"),
+        ("train.csv test.csv", "has 300 steps, but test.csv has 100"),
+        ("train.csv --horizon 300", "more steps"),
+        ("pandas.csv --horizon 1", "Pass --header or --no-header"),
+        ("commas.csv --horizon 1", "Pass --decimal ',' for one"),
+        ("gap.csv --horizon 1", "line 3 ('2,'): column b has no finite number"),
+    ],
+)
+def test_bad_tables_and_options_name_their_cause(refusal, weather, line, cause):
+    Path("pandas.csv").write_text("0,1\n0.5,0.2\n")
+    Path("commas.csv").write_text("0,64\n0,27\n")
+    Path("gap.csv").write_text("a,b\n1,1\n2,\n3,1\n")
+    assert cause in refusal(f"reservoir {line}")

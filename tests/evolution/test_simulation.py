@@ -162,3 +162,22 @@ def test_a_child_is_refused_a_simulation_that_was_in_use(monkeypatch):
         monkeypatch.setattr("os.getpid", lambda: -1)
         with pytest.raises(RuntimeError, match="fork"):
             pool.submit(sim.population).result()
+
+
+def test_frozen_can_be_assigned_and_an_unknown_attribute_cannot(backend):
+    cells, mask, rules = soup((8, 9)), soup((8, 9), seed=1) == 1, ["life", "seeds"]
+    sim = ca.Simulation(backend.asarray(cells), rules)
+    assert sim.frozen is None
+    sim.frozen = mask
+    assert_same(sim.frozen, [mask, mask])
+    assert_same(sim.advance(1).grid[0], held := np.where(mask, cells, naive_life(cells)))
+    sim.frozen = None
+    assert_same(sim.advance(1).grid[0], naive_life(held))
+    for thing, name in [(sim, "frozn"), (sim, "generation"), (ca.Swarm(), "recruitmnt")]:
+        with pytest.raises(AttributeError, match=name):
+            setattr(thing, name, 1)
+
+
+def test_a_random_rule_that_leaves_space_empty_is_not_said_to_fill_it():
+    with pytest.raises(ValueError, match="a random rule needs a finite grid"):
+        ca.Simulation([1], "domany-kinzel", "unbounded")

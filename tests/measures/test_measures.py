@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import cagpu as ca
+from cagpu.evolution import pacing
 from tests.grids import GLIDER, assert_same, grid, naive_life, soup
 
 m = ca.measures
@@ -163,3 +164,57 @@ def test_a_moving_ship_is_neither_still_nor_back_early(column):
     ship = np.pad([[1, 1], [2, 2]], [(5, 57), (column, 62 - column)])
     assert np.isnan(ca.Simulation(ship, "brian's brain").advance_until("still", 200))
     assert ca.Simulation(ship, "brian's brain").advance_until("cycling", 200) == 64
+
+
+@pytest.mark.parametrize("condition", ["still", "cycling"])
+def test_a_rules_time_does_not_depend_on_its_list(condition):
+    cells = np.pad(grid("## #."), 3)
+    assert ca.Simulation(cells, ["life", "critters"]).advance_until(condition, 9)[0] == 2
+
+
+def test_a_rules_period_does_not_depend_on_its_list():
+    cells = np.pad(grid("###. #..."), 3)  # a beehive from generation 3
+    for rules in (["life"], ["life", "critters"]):
+        found = [m.period(cells, rules, steps).period[0] for steps in (1, 2, 3)]
+        assert_same(found, [np.nan, np.nan, 1])
+        table = ca.sweep(rules, (8, 10), 1, start=np.ones((1, 4)), measures="period")
+        assert np.isnan(table.period[0])
+
+
+def test_on_the_plane_a_grid_is_measured_in_its_own_box():
+    cells = np.array([np.pad(GLIDER, (0, 5)), np.pad(np.ones((2, 2)), 3)])
+    values = ca.Simulation(cells, "life", "unbounded").record("density", 8, every=4)
+    assert_same(values["density"], [[5 / 9, 1]] * 3)
+
+
+def test_the_period_of_a_pattern_is_on_its_own_topology():
+    glider = ca.read_pattern("glider")
+    assert m.period(glider, "life") == m.period(glider) == m.Cycle(4, (1, 1), 0)
+    assert m.period(ca.read_pattern("glider", rule="life:P8,8")).period == 1
+    with pytest.raises(TypeError, match="from_pattern") as error:
+        m.damage(glider, "life")
+    assert ".cells" not in str(error.value)
+
+
+@pytest.mark.parametrize("steps", range(4))
+def test_the_period_of_a_pattern_keeps_the_phase_of_its_blocks(steps):
+    sim = ca.Simulation([[1]], "hpp", "unbounded", origin=(1, 0)).advance(steps)
+    assert m.period(sim.to_pattern(), steps=5) == m.Cycle(2, (-2, 2), 0)
+
+
+def test_a_measure_sees_the_simulation_at_its_own_frame():
+    sim = ca.Simulation(soup((8, 8)), "life")
+    values = sim.record({"now": lambda _: sim.generation}, 20, every=2)
+    assert values["now"].tolist() == list(range(0, 21, 2))
+    with pytest.raises(ValueError, match="'generation' is already"):
+        sim.record({"generation": np.sum}, 2)
+
+
+def test_watching_can_be_quiet(monkeypatch, capsys):
+    monkeypatch.setattr(pacing, "BAR_AFTER", 0)
+    sim = ca.Simulation(soup((8, 8)), "life")
+    for progress in (False, True):
+        sim.record("density", 3, progress=progress)
+        assert bool(capsys.readouterr().err) == progress
+        sim.advance_until("extinct", 3, progress=progress)
+        assert bool(capsys.readouterr().err) == progress

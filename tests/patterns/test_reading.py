@@ -3,6 +3,7 @@ import gzip
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,7 +13,7 @@ import cagpu as ca
 from cagpu.patterns.pattern import cropped
 from cagpu.patterns.reading import parse
 from tests import golly
-from tests.grids import GLIDER, assert_same, grid
+from tests.grids import GLIDER, assert_same, grid, soup
 from tests.rules.test_notations import damaged
 
 GLIDERS = {
@@ -182,3 +183,101 @@ def test_a_sample_of_gollys_patterns_agrees_with_bgolly(golly_rules):
     ]
     assert "DIFFERS" not in outcomes
     assert outcomes.count("match") > 15
+
+
+def test_half_an_rle_file_is_refused(read, tmp_path):
+    ca.write_pattern(tmp_path / "p.rle", cells := soup((64, 64)))
+    text = (tmp_path / "p.rle").read_text()
+    assert_same(read(text.replace("!", "")).cells, cells)
+    for length in range(20, text.rindex("$"), 41):
+        with pytest.raises(ValueError, match="cut short"):
+            read(text[:length])
+
+
+def test_half_a_macrocell_file_is_refused(read):
+    with pytest.raises(ValueError, match="cut short"):
+        read(GLIDERS["macrocell"].removesuffix("4 0 0 1 2\n"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x = 3, y = 3, rule = B3/S23\nbx$2by$pq\nw!",
+        "x = 3, y = 3, rule = B3/S23 bo$2bo$3o!",
+        "x=3,y=3, bo$ 2bo$ 3o! A glider",
+        "x = 3, y = 3, rule = Conway's Life bo$\n2bo$3o!",
+        "x = 3, y = 3, rule = R2, C2, S1, B2, N# bo$2bo$3o!",
+        "bo$2bo$3o!",
+        ".O\r\n..O\r\nOOO",
+        "```\nx = 3, y = 3\nbo$2bo$3o!\n```",
+    ],
+)
+def test_pasted_text_reads_in_a_file_and_in_place_of_a_path(read, text):
+    assert_same(read(text).cells, GLIDER)
+    assert_same(ca.read_pattern(text).cells, GLIDER)
+
+
+def test_long_text_in_place_of_a_path():
+    assert ca.read_pattern("ob" * 5000 + "!").cells.sum() == 5000
+
+
+@pytest.mark.parametrize(
+    ("code", "drawing"),
+    [
+        ("xq4_153", "### ..# .#."),
+        ("xs4_33", "## ##"),
+        ("xs8_33y033", "##....## ##....##"),
+        ("xs8_33zw33", "##.. ##.. .... .... .... ..## ..##"),
+    ],
+)
+def test_apgcodes(code, drawing):
+    assert_same(ca.read_pattern(code).cells, grid(drawing))
+
+
+def test_the_apgcode_of_the_pulsar_has_its_period():
+    pulsar = ca.read_pattern("xp3_co9nas0san9oczgoldlo0oldlogz1047210127401")
+    assert ca.measures.period(pulsar) == ca.measures.Cycle(3, (0, 0), 0)
+
+
+def test_a_rule_may_bring_its_topology():
+    sim = ca.Simulation.from_pattern(ca.read_pattern("glider", rule="B3/S23:T20,10"))
+    assert (sim.shape, sim.boundary) == ((10, 20), ("periodic", "periodic"))
+
+
+@pytest.mark.parametrize("topology", ["T16,16", "P16,16"])
+@pytest.mark.parametrize("rule", ["B013568/S01", "B0123478/S01234678"])
+def test_gollys_b0_on_a_finite_grid_is_refused_by_name_but_our_own_resumes(
+    read, tmp_path, rule, topology
+):
+    pattern = read(f"x=3,y=3,rule={rule}:{topology}\nbo$2bo$3o!")
+    ca.write_pattern(tmp_path / "copy.rle", pattern)
+    for each in (pattern, ca.read_pattern(tmp_path / "copy.rle")):
+        with pytest.raises(ValueError, match=f"B0 rule {rule} on the finite grid :{topology}"):
+            ca.Simulation.from_pattern(each)
+    sim = ca.Simulation(soup((16, 16)), rule, pattern.topology.boundary).advance(3)
+    ca.write_pattern(tmp_path / "own.rle", sim.to_pattern())
+    resumed = ca.Simulation.from_pattern(ca.read_pattern(tmp_path / "own.rle"))
+    assert_same(resumed.advance(2).grid, sim.advance(2).grid)
+
+
+@pytest.mark.parametrize("states", [2, 100])
+def test_a_grid_under_pandas_header_is_refused_unless_its_index_shows_what_it_is(read, states):
+    table = pd.DataFrame(cells := soup((60, 60), states))
+    for options in ({"index": False}, {"header": False}):
+        with pytest.raises(ValueError, match="looks like labels"):
+            read(table.to_csv(**options), "a.csv")
+    assert_same(read(table.to_csv(), "a.csv").cells, cells)
+    assert_same(read("Map\n\n" + table.add_prefix("V").to_csv(index=False), "a.csv").cells, cells)
+
+
+def test_a_pattern_checks_what_it_is_given():
+    sim = ca.Simulation.from_pattern(ca.Pattern(GLIDER.tolist(), "life"))
+    assert (sim.advance(4).origin, sim.rule) == ((1, 1), ca.rule("life"))
+    for arguments, cause in [
+        ((GLIDER * 2, "life"), "state 2"),
+        ((GLIDER, None, 5), "origin"),
+        ((GLIDER, None, None, -1), "generation"),
+        ((GLIDER, None, None, 0, "periodic"), "topology"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=cause):
+            ca.Pattern(*arguments)

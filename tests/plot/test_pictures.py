@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image, ImageSequence
 
@@ -120,11 +121,11 @@ def test_a_name_stays_text_in_html(tmp_path):
     ("call", "message"),
     [
         (lambda: ca.plot.grid(np.zeros((2, 2, 2))), "Pick one grid"),
-        (lambda: ca.plot.grid([[1]], palette="magma"), "magma:14"),
+        (lambda: ca.plot.grid([[1]], palette="magna"), "magma:14"),
         (lambda: ca.plot.slices([[1]]), "three axes"),
         (lambda: ca.plot.gallery([[[1]]], ["a", "b"]), "a label for each"),
         (lambda: ca.plot.export("a.gif", np.ones((3, 3))), "need a history"),
-        (lambda: ca.plot.export("a.jpg", [[1]]), ".png or .gif"),
+        (lambda: ca.plot.export("a.jpg", [[1]]), ".gif or .mp4"),
         (lambda: ca.plot.export("a.gif", [[[1]], [[1, 0]]]), "one shape"),
         (lambda: ca.plot.export("a.png", [[1]], scale=10**7), "Lower the scale"),
     ],
@@ -134,3 +135,28 @@ def test_bad_input_leaves_no_file(call, message, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match=message):
         call()
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["twilight:14", "hsv:6", "viridis:256", "flag:40", "tab10:10"])
+def test_a_colour_map_gives_each_state_its_own_colour(name):
+    states = int(name.partition(":")[2])
+    colours = shown(ca.plot.grid([np.arange(states)], palette=name))[0][0].astype(int)
+    assert len(np.unique(colours, axis=0)) == states
+    assert abs(colours[0] - colours[-1]).max() > 20
+
+
+def test_a_colour_map_alone_spans_the_states_of_all_frames():
+    ends = np.array([(68, 1, 84), (253, 231, 37)])  # those of viridis
+    for palette in ("viridis", colormaps["viridis"]):
+        assert_same(shown(ca.plot.grid([[0, 4]], palette=palette))[0][0], ends)
+    first, second = shown(ca.plot.gallery([[[0, 1]], [[1, 4]]], palette="viridis"))
+    assert_same(first[0, 1], second[0, 0])
+    with pytest.raises(ValueError, match="10 colours, too few for 14"):
+        ca.plot.grid([[0]], palette="tab10:14")
+
+
+def test_a_colour_bar_shows_the_states():
+    ax = ca.plot.grid(soup((9, 9), 4))
+    bar = ax.figure.colorbar(ax.images[0])
+    assert bar.get_ticks().tolist() == [0, 1, 2, 3]
+    assert_same(bar.mappable.to_rgba(np.arange(4), bytes=True)[:, :3], COLOURS)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cagpu as ca
-from cagpu.plot.pixels import palette
+from cagpu.pixels.palettes import palette
 from cagpu.rules.golly import parse
 from tests import golly
 from tests.grids import assert_same, grid, soup

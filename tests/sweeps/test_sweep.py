@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -178,40 +177,6 @@ def test_a_folder_of_another_sweep_is_refused(tmp_path, change):
         ca.sweep(**SMALL | change, out=tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("code", "one", "other"),
-    [
-        ("m = lambda g: g.sum() > X", "3", "4"),
-        ("n = X\nm = lambda g: g.sum() > n", "np.int64(3)", "np.int64(4)"),
-        ("n = X\nm = lambda g: sum(g[n].sum() for _ in 'a')", "np.s_[:2, 1]", "np.s_[:3, 1]"),
-        ("m = lambda g, w=X: (g * w).sum()", "np.eye(8)", "np.ones((8, 8))"),
-        ("m = (lambda n: lambda g: g[n[0]].sum())(X)", "[1]", "[2]"),
-        (
-            "def f(g): return g.X()\nm = ca.measures.batched(lambda g: [f(g)] * len(g))",
-            "min",
-            "max",
-        ),
-        ("m = partial(ca.measures.mutual_information, offset=X)", "(0, 1)", "(3, 3)"),
-        ("n = 0\ndef m(g):\n global n\n n += 1\n return X", "1", "2"),
-    ],
-)
-def test_a_measure_is_known_by_all_that_it_uses(tmp_path, rows_run, code, one, other):
-    def run(names):
-        return ca.sweep("life", (8, 8), 5, measures={"m": names["m"]}, out=tmp_path)
-
-    def defined(value, above=""):
-        names = {"np": np, "ca": ca, "partial": partial, "__name__": "user"}
-        exec(above + code.replace("X", value), names)
-        return names
-
-    table = run(first := defined(one))
-    assert_frame_equal(run(first), table)
-    assert_frame_equal(run(defined(one, "\n\n")), table)
-    assert rows_run == [0]
-    with pytest.raises(ValueError, match="with other measures"):
-        run(defined(other))
-
-
 def test_a_sweep_that_wholly_failed_leaves_its_folder_free(tmp_path):
     with pytest.raises(ValueError, match="1 of 1 runs failed"):
         ca.sweep("life", (8, 8), 5, measures=lambda grid: grid.summ(), out=tmp_path)
@@ -259,7 +224,7 @@ def test_a_failing_row_is_reported_and_the_others_are_kept(tmp_path, rows_run):
         ):
             table = ca.sweep(**options)
         assert table.error.notna().tolist() == table.share.isna().tolist() == [False, True, False]
-    assert (rows_run, len(stored(tmp_path))) == ([1], 2)
+    assert (rows_run, len(stored(tmp_path))) == ([0, 2, 1], 2)  # two to test the measure
 
 
 def test_batches_are_halved_when_memory_runs_out(monkeypatch):

@@ -111,6 +111,19 @@ class JaxBackend(Backend):
     def is_traced(self, x: Array = None) -> bool:
         return isinstance(lax.add(0, 0) if x is None else x, jax.core.Tracer)
 
+    def failing_if(self, condition: Array, message: str, result: Array) -> Array:
+        def on_host(conditions: np.ndarray) -> np.ndarray:
+            if conditions.any():
+                raise ValueError(message)
+            return np.zeros(conditions.shape, result.dtype)
+
+        def ask_host() -> Array:
+            zero = jax.ShapeDtypeStruct((), result.dtype)
+            return jax.pure_callback(on_host, zero, condition, vmap_method="expand_dims")
+
+        # The result depends on the answer, or the compiler would drop the question.
+        return result | lax.cond(condition, ask_host, lambda: jnp.zeros((), result.dtype))
+
     def concrete(self) -> AbstractContextManager[Any]:
         return jax.ensure_compile_time_eval()
 

@@ -1,0 +1,1 @@
+"""Colours for states, and picture files with a square of pixels for each cell."""
