@@ -74,13 +74,13 @@ def checked_rate(shape, rule, backend):
     """Check a corner of a soup against the convolution form, then time the soup."""
     sim = ca.Simulation.random(shape, rule, seed=1, backend=backend)
     first = sim.rule[0] if isinstance(sim.rule, list) else sim.rule
-    reach, ensemble = max(first._update.reach), sim._box.ensemble
+    reach, ensemble = max(first.reach), sim._box.ensemble
     steps = 9 if reach < 9 else 1
     corner = (slice(0, 1), *(slice(0, min(n, 2 * steps * reach + 40)) for n in ensemble.space))
     cells = ca.to_numpy(ensemble.cells(corner))
     place = scalars(backend_of(), 1, 0, [0] * first.ndim, ensemble.space)
     for step in range(steps):
-        cells = convolve_step(backend_of(), first._update, cells, sim.boundary, place, step)
+        cells = convolve_step(backend_of(), first.update, cells, sim.boundary, place, step)
     inside = (0, *[slice(steps * reach, -steps * reach)] * first.ndim)
     sim.advance(steps)
     check(ensemble.cells(corner)[inside], cells[inside])

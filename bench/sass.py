@@ -12,8 +12,8 @@ from pathlib import Path
 
 import cagpu as ca
 from cagpu.rules.lowering import lower
-from cagpu_backends.cuda.field import resident_threads, strip_rows
-from cagpu_backends.cuda.source import emit_sweep, fusable_steps
+from cagpu_backends.cuda.source import emit_kernel, fusable_steps
+from cagpu_backends.cuda.stencil import resident_threads, strip_rows
 from cagpu_backends.layout import ceil_div
 
 ARCHITECTURES = (75, 80, 86, 89, 90)
@@ -34,9 +34,9 @@ _INTEGER = ("LOP3", "SHF", "IADD3", "ISETP", "SEL", "LEA", "PRMT", "PLOP3", "MOV
 
 def kernel_for(spec, packing="rows", boundary="periodic"):
     rule = ca.rule(spec)
-    lowered = lower([rule._update], packing)
-    kernel = lowered.program, lowered.packing, (boundary,) * rule.ndim
-    return emit_sweep(*kernel, fusable_steps(*kernel))
+    lowered = lower([rule.update], packing)
+    arguments = lowered.program, lowered.packing, (boundary,) * rule.ndim
+    return emit_kernel(*arguments, fusable_steps(*arguments))
 
 
 def compile_cubin(source, architecture):
@@ -71,15 +71,15 @@ def main_loop(cubin):
     return Counter(re.findall(r"\*/\s+(?:@!?U?P\d+ )?([A-Z0-9]+)", body))
 
 
-def lost_to_halos(sweep, registers, side):
+def lost_to_halos(kernel, registers, side):
     """The share of the words computed on an H100 that are not kept."""
     words = ceil_div(side, 32)
-    threads = sweep.threads_across(words)
+    threads = kernel.threads_across(words)
     height = strip_rows(
-        side, threads, sweep.warmup, resident_threads(H100_MULTIPROCESSORS, registers)
+        side, threads, kernel.warmup, resident_threads(H100_MULTIPROCESSORS, registers)
     )
-    return 1 - words / (threads * sweep.held) * side / (
-        side + ceil_div(side, height) * sweep.warmup
+    return 1 - words / (threads * kernel.held) * side / (
+        side + ceil_div(side, height) * kernel.warmup
     )
 
 
@@ -90,18 +90,18 @@ def main():
     )
     print("|---" * 8 + "|")
     for spec in RULES:
-        sweep, rule = kernel_for(spec), ca.rule(spec)
-        builds = [compile_cubin(sweep.source, architecture) for architecture in ARCHITECTURES]
+        kernel, rule = kernel_for(spec), ca.rule(spec)
+        builds = [compile_cubin(kernel.source, architecture) for architecture in ARCHITECTURES]
         opcodes = main_loop(builds[-1][0])
-        words = opcodes["STG"] / (rule.states - 1).bit_length() * sweep.steps
+        words = opcodes["STG"] / (rule.states - 1).bit_length() * kernel.steps
         integer = sum(opcodes[name] for name in _INTEGER)
         lost = [
-            f"{lost_to_halos(sweep, builds[-1][1], side):.0%}" if rule.ndim == 2 else ""
+            f"{lost_to_halos(kernel, builds[-1][1], side):.0%}" if rule.ndim == 2 else ""
             for side in (16384, 65536)
         ]
         spilled = sum(build[2] for build in builds)
         numbers = (
-            sweep.steps,
+            kernel.steps,
             builds[-1][1],
             spilled,
             f"{integer / words:.1f}",

@@ -114,7 +114,7 @@ def _traced_cells(backend: Backend, grid: Array, states: int, owner: object, nam
     return backend.failing_if(is_wrong, message, grid.astype(np.uint8))
 
 
-def whole(name: str, value: Any, least: int = 0, bits: int = 63) -> int:
+def check_int(name: str, value: Any, least: int = 0, bits: int = 63) -> int:
     """Check a count, which must be below `2**bits`."""
     try:
         number = operator.index(value.item() if getattr(value, "shape", 0) == () else value)
@@ -132,7 +132,7 @@ def whole(name: str, value: Any, least: int = 0, bits: int = 63) -> int:
 def as_shape(shape: Any) -> tuple[int, ...]:
     """Check a shape, which may be a single length."""
     lengths = tuple(shape) if np.iterable(shape) and not isinstance(shape, str) else (shape,)
-    checked = tuple(whole(f"a length in shape {lengths}", length, 1) for length in lengths)
+    checked = tuple(check_int(f"a length in shape {lengths}", length, 1) for length in lengths)
     if not checked:
         raise ValueError("shape is (); give one length at least, such as (64, 64).")
     return checked

@@ -8,8 +8,10 @@ from itertools import product
 import numpy as np
 
 from cagpu_backends.layout import round_up
-from cagpu_backends.program import Program, Tracer, Wire
+from cagpu_backends.operations import Table
+from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend
+from cagpu_backends.tracing import Tracer, Wire
 
 Term = tuple[int, int]
 """A cell, and its weight. A cell is a number that the caller turns into a shift."""
@@ -79,7 +81,7 @@ def tally(backend: Backend, labels: Array, bins: int) -> np.ndarray:
             backend.count_bits(backend.pack(labels.astype(np.uint8, copy=False), 1, 1)[0])
         ).astype(np.int64)
         return np.column_stack([labels.shape[1] - ones, ones])
-    counts, most = np.zeros((len(labels), bins), np.int64), backend.piece // 8
+    counts, most = np.zeros((len(labels), bins), np.int64), backend.chunk_cells // 8
     members = max(1, most // max(labels.shape[1], bins))
     for first, start in product(range(0, len(labels), members), range(0, labels.shape[1], most)):
         part = labels[first : first + members, start : start + most]
@@ -103,14 +105,11 @@ def _program(states: int, matches: int, path: int, itemsize: int) -> Program:
     scalars = iter(rest)
 
     def next_cell() -> Wire:
-        return tracer.emit("read", next(scalars), detail=(0, itemsize))
+        return tracer.read(Table(0, itemsize), next(scalars))
 
     terms = [next_cell() * next(scalars) for _ in range(states)]
-    terms += [
-        tracer.emit("select", tracer.emit("eq", next_cell(), wanted), next(scalars), 0)
-        for _ in range(matches)
-    ]
+    terms += [tracer.select(next_cell() == wanted, next(scalars), 0) for _ in range(matches)]
     node = tracer.constant(0)
     for _ in range(path):
-        node = tracer.emit("gather", node * base + next_cell(), detail=(1, 4))
+        node = tracer.gather(Table(1, 4), node * base + next_cell())
     return tracer.finish([sum(terms, node)])

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 PathLike = str | os.PathLike[str]
 MOST_TEXT = 1 << 30
-_PIECE = 1 << 20
+_CHUNK = 1 << 20
 
 
 class Line(NamedTuple):
@@ -37,8 +37,8 @@ def read_text(path: Path) -> str:
         try:
             zipped = file.peek(2).startswith(b"\x1f\x8b")
             # In pieces, since `read` reserves all that it is asked for.
-            read = partial((gzip.GzipFile(fileobj=file) if zipped else file).read, _PIECE)
-            data = b"".join(islice(iter(read, b""), MOST_TEXT // _PIECE + 1))
+            read = partial((gzip.GzipFile(fileobj=file) if zipped else file).read, _CHUNK)
+            data = b"".join(islice(iter(read, b""), MOST_TEXT // _CHUNK + 1))
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ValueError(f"the gzip data is damaged: {error}") from None
     if len(data) > MOST_TEXT:

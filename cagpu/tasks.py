@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import asarray, to_numpy, whole
+from cagpu.arrays import asarray, check_int, to_numpy
 from cagpu.evolution.pacing import progress_bar
 from cagpu.evolution.setting import Rules, rules_of
 from cagpu.reservoir.model import ReCA, fit_together, scores_of
 from cagpu.reservoir.sequences import sequences_of
-from cagpu.seeds import Seed, settled
+from cagpu.seeds import Seed, resolve_seed
 
 Task = tuple[np.ndarray, np.ndarray]
 # States that the trials of one batch may have together.
@@ -26,14 +26,16 @@ def five_bit(distractor: int = 200) -> Task:
 def twenty_bit(distractor: int = 200, sequences: int = 120, seed: Seed = None) -> Task:
     """Recall ten symbols out of five: random messages, in `distractor + 21` steps."""
     return _memory(
-        _chance(seed).integers(5, size=(whole("sequences", sequences, 1), 10)), 5, distractor
+        _chance(seed).integers(5, size=(check_int("sequences", sequences, 1), 10)), 5, distractor
     )
 
 
 def _memory(messages: np.ndarray, symbols: int, distractor: int) -> Task:
     """The channels are the symbols, then "wait", then (for the input alone) the cue."""
     length = messages.shape[1]
-    x, y = np.full((2, len(messages), whole("distractor", distractor) + 2 * length + 1), symbols)
+    x, y = np.full(
+        (2, len(messages), check_int("distractor", distractor) + 2 * length + 1), symbols
+    )
     x[:, :length], x[:, -length - 1], y[:, -length:] = messages, symbols + 1, messages
     return np.eye(symbols + 2, dtype=np.uint8)[x], np.eye(symbols + 1, dtype=np.uint8)[y]
 
@@ -51,8 +53,8 @@ def temporal_density(steps: int = 1000, window: int = 3, delay: int = 0, seed: S
 
 
 def _windows(steps: int, window: int, delay: int, seed: Seed) -> Task:
-    bits = _chance(seed).integers(2, size=whole("steps", steps, 1), dtype=np.uint8)
-    ones = np.convolve(bits, [0] * whole("delay", delay) + [1] * whole("window", window, 1))
+    bits = _chance(seed).integers(2, size=check_int("steps", steps, 1), dtype=np.uint8)
+    ones = np.convolve(bits, [0] * check_int("delay", delay) + [1] * check_int("window", window, 1))
     return bits[:, None], ones[:steps, None]
 
 
@@ -61,7 +63,7 @@ def narma10(steps: int = 8000, seed: Seed = None) -> Task:
 
     The system diverges now and then; the inputs are drawn again from a little before that.
     """
-    chance, count = _chance(seed), whole("steps", steps, 1)
+    chance, count = _chance(seed), check_int("steps", steps, 1)
     u, y, t = [0.0] * 10 + chance.uniform(0, 0.5, count).tolist(), [0.0] * (count + 10), 10
     while t < len(y):
         y[t] = 0.3 * y[t - 1] + 0.05 * y[t - 1] * sum(y[t - 10 : t]) + 1.5 * u[t - 9] * u[t] + 0.1
@@ -77,8 +79,8 @@ def mackey_glass(steps: int = 8000, horizon: int = 84, delay: int = 17, seed: Se
 
     It is sampled at whole times, after 500 that are dropped, and integrated by Heun's method.
     """
-    fine, length = 10, 500 + whole("steps", steps, 1) + whole("horizon", horizon)
-    back = whole("delay", delay, 1) * fine
+    fine, length = 10, 500 + check_int("steps", steps, 1) + check_int("horizon", horizon)
+    back = check_int("delay", delay, 1) * fine
     x = [1.2 + _chance(seed).uniform(-0.1, 0.1)] * (back + 1)
     for t in range(length * fine):
         before, after = (0.2 * value / (1 + value**10) for value in x[t : t + 2])
@@ -126,15 +128,15 @@ def success_rates(
     import pandas as pd
 
     x, y = task or five_bit()
-    x, first, found = asarray(x, backend), settled(seed), rules_of(rules)[0]
+    x, first, found = asarray(x, backend), resolve_seed(seed), rules_of(rules)[0]
     inputs, rows = sequences_of(x), []
-    runs = list(product(found, range(first, first + whole("trials", trials, 1))))
+    runs = list(product(found, range(first, first + check_int("trials", trials, 1))))
     for generations, mappings in np.reshape(list(sizes), (-1, 2)).tolist():
         states = (
             len(inputs.values)
-            * whole("generations", generations, 1)
-            * whole("mappings", mappings, 1)
-            * whole("width", options.get("width", 40), 1)
+            * check_int("generations", generations, 1)
+            * check_int("mappings", mappings, 1)
+            * check_int("width", options.get("width", 40), 1)
         )
         count, wins = max(1, _BATCH_STATES // states), []
         for start in progress_bar(range(0, len(runs), count), unit="batch", disable=not progress):
@@ -178,4 +180,4 @@ def _alike(predictions: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _chance(seed: Seed) -> np.random.Generator:
-    return np.random.default_rng(settled(seed))
+    return np.random.default_rng(resolve_seed(seed))

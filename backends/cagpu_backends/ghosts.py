@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cagpu_backends.layout import WORD, round_up
-from cagpu_backends.program import ONES
+from cagpu_backends.operations import ONES
 
 BOUNDARIES = ("periodic", "fixed", "reflect", "edge")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cagpu_backends.ghosts import Move, ghost_moves
 from cagpu_backends.layout import Layout, ceil_div, round_up
-from cagpu_backends.program import Offset, moved
+from cagpu_backends.operations import Offset, moved
 
 
 class Fill(NamedTuple):

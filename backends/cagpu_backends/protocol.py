@@ -13,12 +13,10 @@ from cagpu_backends.program import Program
 Array = Any
 """A NumPy, CuPy or JAX array."""
 Window = tuple[slice, ...]
-FEED = 0
-"""The table of a field's or a map's program that changes. The fixed ones follow it."""
 _ANYWHERE = nullcontext()
 
 
-class Field(ABC):
+class Stencil(ABC):
     """The stencil driver: elements on a device, with the program that advances them.
 
     Whatever interrupts `advance`, the elements are those after `steps` steps.
@@ -31,14 +29,14 @@ class Field(ABC):
 
     @abstractmethod
     def read(self, window: Window) -> Array:
-        """Part of the `(planes, groups, *space)` elements, valid until the field changes."""
+        """Part of the `(planes, groups, *space)` elements, valid until the stencil changes."""
 
     @abstractmethod
     def write(self, window: Window, elements: Array) -> None:
         """Replace part of the elements."""
 
     @abstractmethod
-    def advance(self, steps: int, scalars: Array, every: int = 0, feed: Array = None) -> Array:
+    def advance(self, steps: int, scalars: Array, every: int = 0, inputs: Array = None) -> Array:
         """Run the program `steps` times, with `scalars` from `Backend.scalars`.
 
         With `every`, which divides `steps`, return the elements after each so many steps, as
@@ -55,7 +53,7 @@ class Backend(ABC):
     name: str
     xp: Any
     """The array namespace."""
-    piece = 1 << 28
+    chunk_cells = 1 << 28
     """Cells to convert at a time. More means fewer calls and larger temporaries."""
     pace = 4e9
     """Operations on elements a second, as a low guess until a run has been timed."""
@@ -144,8 +142,8 @@ class Backend(ABC):
         return array
 
     @abstractmethod
-    def field(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Field:
-        """Make a field of zeros. `tables` are those that the program gathers from."""
+    def stencil(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Stencil:
+        """Make a stencil of zeros. `tables` are those that the program gathers from."""
 
     @abstractmethod
     def map(
@@ -153,7 +151,7 @@ class Backend(ABC):
     ) -> Array:
         """The map driver: replace all of some 32-bit values at once, again and again.
 
-        The program has one output, and its table `FEED` holds the values of the round before.
+        The program has one output, and its table `INPUTS` holds the values of the round before.
         The other `tables` are flat, contiguous, unsigned arrays on the device. Return the values
         after each round, as `(rounds, len(values))`.
         """

@@ -1,15 +1,7 @@
 """Schedule a program as a walk down the rows, so that no row's values are computed twice.
 
-Each value is computed for the last row that needs it, and carried along for the others. The
-shifts of the program language give way to these operations:
-
-=====================  ===========================================================
-cell, coordinate,      as before, but `detail` is `(detail, offset in elements)`
-inside
-previous               its operand as it was one row earlier
-funnel                 32 bits from bit `detail` on of two words, the low one first
-lane                   its operand in the thread `detail` lanes further on
-=====================  ===========================================================
+Each value is computed for the last row that needs it, and carried along for the others. SHIFT gives
+way to PREVIOUS, FUNNEL and LANE, and each CELL, COORDINATE and INSIDE is `Placed` at an offset.
 """
 
 from collections import defaultdict
@@ -17,9 +9,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from cagpu_backends.layout import WORD
-from cagpu_backends.program import Instruction, Offset, Program, Tracer, Wire, moved, needed_for
+from cagpu_backends.operations import Offset, Op, Placed, moved
+from cagpu_backends.program import Instruction, Program, needed_for
+from cagpu_backends.tracing import Tracer, Wire
 
-_PLACED = ("cell", "coordinate", "inside")
+_PLACED = (Op.CELL, Op.COORDINATE, Op.INSIDE)
 
 
 @dataclass(frozen=True)
@@ -58,18 +52,18 @@ def schedule(program: Program, *, packed: bool, held: int = 0) -> Walk:
     varying: set[int] = set()
     age: list[int] = []
     for position, (op, operands, detail) in enumerate(instructions):
-        if op in _PLACED or op in ("previous", "lane") or local.intersection(operands):
+        if op in _PLACED or op in (Op.PREVIOUS, Op.LANE) or local.intersection(operands):
             local.add(position)
-        along_walk = op in _PLACED and (op == "cell" or detail[0] == 0)
-        if along_walk or op == "previous" or varying.intersection(operands):
+        along_walk = op in _PLACED and (op is Op.CELL or detail.number == 0)
+        if along_walk or op is Op.PREVIOUS or varying.intersection(operands):
             varying.add(position)
-        age.append(max((age[i] for i in operands), default=0) + (op == "previous"))
+        age.append(max((age[i] for i in operands), default=0) + (op is Op.PREVIOUS))
     return Walk(
         instructions,
         rewritten.outputs,
         uniform=frozenset(range(len(instructions))) - local,
         varying=frozenset(varying),
-        carried=tuple(i for i, each in enumerate(instructions) if each.op == "previous"),
+        carried=tuple(i for i, each in enumerate(instructions) if each.op is Op.PREVIOUS),
         warmup=max(age),
     )
 
@@ -84,7 +78,7 @@ class _Scheduler:
         self.walks = program.ndim > 1
         self.steady: set[int] = set()
         for position, (op, operands, detail) in enumerate(program.instructions):
-            moves = op == "cell" or (op in _PLACED and detail == 0)
+            moves = op is Op.CELL or (op in _PLACED and detail == 0)
             if not moves and self.steady.issuperset(operands):
                 self.steady.add(position)
 
@@ -107,10 +101,10 @@ class _Scheduler:
             op, _, detail = self.program.instructions[position]
             for offset in self.leading(position):
                 operands = [self.value(*operand) for operand in self.inputs(position, offset)]
-                if op == "shift":
-                    wire = self.tracer.emit("funnel", *operands, detail=detail[-1] % WORD)
+                if op is Op.SHIFT:
+                    wire = self.tracer.emit(Op.FUNNEL, *operands, detail=detail[-1] % WORD)
                 else:
-                    placed = (detail, offset) if op in _PLACED else detail
+                    placed = Placed(detail, offset) if op in _PLACED else detail
                     wire = self.tracer.emit(op, *operands, detail=placed)
                 self.computed[position, self.column(offset)] = offset[0], wire
         return self.tracer.finish([self.value(*result) for result in results])
@@ -121,7 +115,7 @@ class _Scheduler:
     def resolve(self, position: int, offset: Offset) -> tuple[int, Offset, int]:
         """See through shifts by whole elements; return the value, its offset and its lane."""
         op, operands, detail = self.program.instructions[position]
-        while op == "shift" and not (self.packed and detail[-1] % WORD):
+        while op is Op.SHIFT and not (self.packed and detail[-1] % WORD):
             position, offset = operands[0], moved(offset, self.in_elements(detail))
             op, operands, detail = self.program.instructions[position]
         if self.walks and position in self.steady:
@@ -135,7 +129,7 @@ class _Scheduler:
     def is_reread(self, position: int) -> bool:
         """Whether a value is cheaper to get again than to carry."""
         op = self.program.instructions[position].op
-        return op in _PLACED and not (self.held and op == "cell")
+        return op in _PLACED and not (self.held and op is Op.CELL)
 
     def want(self, position: int, offset: Offset) -> None:
         position, found, _ = self.resolve(position, offset)
@@ -151,7 +145,7 @@ class _Scheduler:
 
     def inputs(self, position: int, offset: Offset) -> list[tuple[int, Offset]]:
         op, operands, detail = self.program.instructions[position]
-        if op != "shift":
+        if op is not Op.SHIFT:
             return [(operand, offset) for operand in operands]
         low = moved(offset, self.in_elements(detail))
         return [(operands[0], low), (operands[0], (*low[:-1], low[-1] + 1))]
@@ -160,9 +154,9 @@ class _Scheduler:
         position, offset, lane = self.resolve(position, offset)
         if self.is_reread(position):
             op, _, detail = self.program.instructions[position]
-            wire = self.tracer.emit(op, detail=(detail, offset))
+            wire = self.tracer.emit(op, detail=Placed(detail, offset))
         else:
             row, wire = self.computed[position, self.column(offset)]
             for _ in range(row - offset[0]):
-                wire = self.tracer.emit("previous", wire)
-        return self.tracer.emit("lane", wire, detail=lane) if lane else wire
+                wire = self.tracer.emit(Op.PREVIOUS, wire)
+        return self.tracer.emit(Op.LANE, wire, detail=lane) if lane else wire

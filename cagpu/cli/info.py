@@ -10,7 +10,7 @@ from cagpu.cli.options import BackendOption, JsonOption, report
 from cagpu.patterns.classics import CLASSICS
 from cagpu.rules.lowering import lower
 from cagpu.rules.notations import named
-from cagpu_backends.cuda.source import emit_sweep, fusable_steps
+from cagpu_backends.cuda.source import emit_kernel, fusable_steps
 from cagpu_backends.dispatch import NAMES, backend_named, why_unusable
 
 
@@ -30,11 +30,13 @@ def info(
     """Show the backends and their devices, or why one cannot run."""
     if cuda_source is not None:
         rule = cagpu.rule(cuda_source)
-        lowered = lower([rule._update], "rows")
-        kernel = lowered.program, lowered.packing, ("periodic",) * rule.ndim
-        sweep = emit_sweep(*kernel, fusable_steps(*kernel))
+        lowered = lower([rule.update], "rows")
+        arguments = lowered.program, lowered.packing, ("periodic",) * rule.ndim
+        kernel = emit_kernel(*arguments, fusable_steps(*arguments))
         report(
-            as_json, {"rule": str(rule), "steps": sweep.steps, "source": sweep.source}, sweep.source
+            as_json,
+            {"rule": str(rule), "steps": kernel.steps, "source": kernel.source},
+            kernel.source,
         )
     elif names:
         rules = {name: str(cagpu.rule(name)) for name in (*named.NOTATIONS, *named.MODELS)}

@@ -23,7 +23,7 @@ from cagpu_backends.layout import WORD, ceil_div
 from cagpu_backends.protocol import Array, Backend, Window
 
 VERSION = 2
-_PIECE = 1 << 25
+_CHUNK = 1 << 25
 
 
 def save(
@@ -36,7 +36,7 @@ def save(
     """
     setting, start = contents.setting, contents.start
     tables: dict[str, np.ndarray] = {}
-    windows = list(pieces((setting.members, *contents.space), _PIECE))
+    windows = list(pieces((setting.members, *contents.space), _CHUNK))
     description = {
         "rules": describe(setting.rules, tables),
         "listed": setting.listed,

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from cagpu.rules.algebra import Integers, used_axes
-from cagpu.rules.neighbourhoods import Kernel
+from cagpu.rules.neighbourhoods import Neighbourhood
 from cagpu.rules.update import Update
 from cagpu_backends.ghosts import source_of
-from cagpu_backends.program import Offset
+from cagpu_backends.operations import Offset
 from cagpu_backends.protocol import Array, Backend
 
 
@@ -60,11 +60,15 @@ def _window(offset: Offset, reach: Offset) -> tuple[slice, ...]:
 
 
 @lru_cache(maxsize=16)
-def _flat_shifts(kernel: Kernel, reach: Offset, shape: Offset) -> tuple[int, list[tuple[Any, ...]]]:
+def _flat_shifts(
+    neighbourhood: Neighbourhood, reach: Offset, shape: Offset
+) -> tuple[int, list[tuple[Any, ...]]]:
     """The flat index of the first real cell, and the weight, start and stop of each term."""
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    edge, *shifts = (np.array([reach, *(offset for offset, _ in kernel)]) @ strides).tolist()
-    return edge, [(w, edge + n, n - edge or None) for (_, w), n in zip(kernel, shifts, strict=True)]
+    edge, *shifts = (np.array([reach, *(offset for offset, _ in neighbourhood)]) @ strides).tolist()
+    return edge, [
+        (w, edge + n, n - edge or None) for (_, w), n in zip(neighbourhood, shifts, strict=True)
+    ]
 
 
 class _Arrays(Integers):
@@ -83,11 +87,11 @@ class _Arrays(Integers):
         parts = [x if weight == 1 else x * weight for weight, x in terms]
         return sum(parts[1:], parts[0]) if parts else self.xp.zeros(self.shape, np.uint32)
 
-    def convolve(self, x: Array, kernel: Kernel) -> Array:
+    def convolve(self, x: Array, neighbourhood: Neighbourhood) -> Array:
         """In a flat array an offset is one shift. Sums that run over a row's end are cropped."""
-        if not kernel:
+        if not neighbourhood:
             return self.add([])
-        flat, (edge, shifts) = x.ravel(), _flat_shifts(kernel, self.reach, x.shape[1:])
+        flat, (edge, shifts) = x.ravel(), _flat_shifts(neighbourhood, self.reach, x.shape[1:])
         total = self.add([(weight, flat[start:stop]) for weight, start, stop in shifts])
         return self.centre(self.xp.concatenate([flat[:edge], total, flat[:edge]]).reshape(x.shape))
 

@@ -1,4 +1,4 @@
-"""One program on one field: pack cells, advance them, and read them back."""
+"""One program on one stencil: pack cells, advance them, and read them back."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -11,8 +11,9 @@ from cagpu.rules.lowering import lower
 from cagpu.rules.lowering.wires import Step
 from cagpu_backends.layout import WORD, Layout
 from cagpu_backends.memory import require_memory
+from cagpu_backends.operations import ONES
 from cagpu_backends.padding import Padding
-from cagpu_backends.program import ONES, Program
+from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Window
 
 _layout = lru_cache(maxsize=256)(Layout)  # which then works out its properties once
@@ -58,7 +59,7 @@ class Engine:
         own = np.zeros((len(streams), 2), "<u8")
         own[:, 0], own[:, 1] = streams, 0 if seeds is None else seeds
         tables = (own.view("<u4").ravel(), *lowered.tables)
-        self.field = backend.field(lowered.program, layout, tables)
+        self.stencil = backend.stencil(lowered.program, layout, tables)
 
     def windows(self) -> list[Window]:
         """Pieces that can be unpacked one at a time."""
@@ -74,7 +75,7 @@ class Engine:
             elements = in_elements(window, self.layout.cells_per_element)
             for read, first, count in parts:
                 if read:
-                    self.field.write(
+                    self.stencil.write(
                         (slice(first, first + count), *elements), self.packed(read(window), count)
                     )
 
@@ -102,7 +103,7 @@ class Engine:
         self, steps: int, every: int, scalars: Array, frames: Array, start: int, feed: Array = None
     ) -> Array:
         """Advance, with the cells of each `every` steps in `frames[start:]`, and return it."""
-        elements = self.field.advance(steps, scalars, every, feed)[: self.planes]
+        elements = self.stencil.advance(steps, scalars, every, feed)[: self.planes]
         axis = self.layout.packed_axis
         if axis is None:
             return self.backend.assign(frames, (slice(start, start + steps // every),), elements[0])
@@ -124,6 +125,6 @@ class Engine:
         return planes[0] & self.backend.xp.asarray(tail)
 
     def _elements(self, window: Window) -> Array:
-        return self.field.read(
+        return self.stencil.read(
             (slice(0, self.planes), *in_elements(window, self.layout.cells_per_element))
         )

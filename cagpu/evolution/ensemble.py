@@ -47,13 +47,13 @@ class Ensemble:
         boundary = tuple("periodic" if kind == "unbounded" else kind for kind in setting.boundary)
         alike = defaultdict(list)
         for number, rule in enumerate(setting.rules):
-            alike[setting.listed and rule._update.structure].append(number)
+            alike[setting.listed and rule.update.structure].append(number)
         marks = [frozen] if frozen else []
         per_rule = setting.members // len(setting.rules)
         self._parts: list[tuple[Engine, np.ndarray]] = []
         for numbers in alike.values():
             members = np.arange(setting.members).reshape(-1, per_rule).take(numbers, 0).ravel()
-            updates = [setting.rules[number]._update for number in numbers]
+            updates = [setting.rules[number].update for number in numbers]
             rules = np.arange(len(members)) // per_rule
             seeds = None if start.seeds is None else start.seeds[members]
             engine = Engine(
@@ -74,7 +74,7 @@ class Ensemble:
     @property
     def steps(self) -> int:
         """The steps taken. An interrupt may leave other engines behind the first, to catch up."""
-        return self._parts[0][0].field.steps
+        return self._parts[0][0].stencil.steps
 
     @property
     def generation(self) -> Any:
@@ -83,16 +83,18 @@ class Ensemble:
     def advance(self, steps: int) -> None:
         goal = self.steps + steps
         for engine, _ in self._parts:
-            if missing := goal - engine.field.steps:
-                engine.field.advance(missing, self._scalars(engine))
+            if missing := goal - engine.stencil.steps:
+                engine.stencil.advance(missing, self._scalars(engine))
 
     def wait(self) -> None:
-        self._parts[-1][0].field.wait()
+        self._parts[-1][0].stencil.wait()
 
     def frames_at_once(self) -> int:
         """How many frames to record in a call. Packed, even a short row takes a few vectors."""
         return max(
-            1, self.backend.piece // (math.prod(self.shape[:-1]) * max(self.shape[-1], 512) + 4096)
+            1,
+            self.backend.chunk_cells
+            // (math.prod(self.shape[:-1]) * max(self.shape[-1], 512) + 4096),
         )
 
     def record(self, steps: int, every: int, frames: Array, start: int) -> Array:
@@ -185,7 +187,7 @@ class Ensemble:
             n * (kind == "unbounded")
             for n, kind in zip(self.start.origin, self.setting.boundary, strict=True)
         ]
-        generation = self.start.generation + engine.field.steps
+        generation = self.start.generation + engine.stencil.steps
         return scalars(self.backend, self.start.seed, generation, origin, self.space)
 
     def _picking(self, source: Source, members: np.ndarray) -> Source:

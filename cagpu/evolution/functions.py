@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from cagpu.arrays import moved_to, whole
+from cagpu.arrays import check_int, moved_to
 from cagpu.evolution import forms
 from cagpu.evolution.convolution import convolve_step
 from cagpu.evolution.ensemble import Ensemble, Start
@@ -11,7 +11,7 @@ from cagpu.evolution.pacing import Pacer, advance_paced
 from cagpu.evolution.setting import GENERATION_BITS, Boundary, Rules, setting_for
 from cagpu.evolution.sources import checked_cells, checked_mask, repeating
 from cagpu.evolution.windows import Source
-from cagpu.seeds import Seed, counter, scalars, settled
+from cagpu.seeds import Seed, check_counter, resolve_seed, scalars
 from cagpu_backends.dispatch import backend_of, is_traced
 from cagpu_backends.memory import require_memory
 from cagpu_backends.protocol import Array
@@ -59,7 +59,7 @@ def evolve(
     >>> evolve([0, 0, 1, 0, 0], 90)
     array([0, 1, 0, 1, 0], dtype=uint8)
     """
-    steps = whole("steps", steps)
+    steps = check_int("steps", steps)
     job = _Job(grid, rule, boundary, seed, generation, paired, frozen)
     with job.backend.active():
         if job.is_tiny(steps):
@@ -97,8 +97,8 @@ def history(
     uint8 array of shape (steps // every + 1, ...)
         Time comes first, then the axes of `evolve`'s result.
     """
-    every = whole("every", every, 1)
-    count = whole("steps", steps) // every + 1
+    every = check_int("every", every, 1)
+    count = check_int("steps", steps) // every + 1
     job = _Job(grid, rule, boundary, seed, generation, paired, frozen)
     backend, shape, steps = job.backend, (count, *job.shape), (count - 1) * every
     remedy = "Keep fewer frames with `every=`, or look at each in turn with a Simulation."
@@ -154,13 +154,13 @@ class _Job:
         self.space = self.cells.shape[1:]
         self.shape = (*setting.batch, *self.space)
         used = any(each.is_random for each in setting.rules)
-        seed = settled(seed, backend, used=used) if used or seed is not None else 0
+        seed = resolve_seed(seed, backend, used=used) if used or seed is not None else 0
         self.start = Start(
-            seed, counter("generation", generation, GENERATION_BITS), (0,) * len(self.space)
+            seed, check_counter("generation", generation, GENERATION_BITS), (0,) * len(self.space)
         )
 
     def is_tiny(self, steps: int) -> bool:
-        update = self.setting.rules[0]._update
+        update = self.setting.rules[0].update
         return not self.setting.listed and forms.is_tiny(
             self.backend, update, self.cells.size, steps
         )
@@ -169,7 +169,7 @@ class _Job:
         backend = self.backend
         start = self.start
         cells = self.cells
-        update = self.setting.rules[0]._update
+        update = self.setting.rules[0].update
         placed = update.is_random or update.has_blocks
         place = (
             scalars(backend, start.seed, start.generation, start.origin, self.space)

@@ -27,7 +27,7 @@ class Plane:
         self.axes = [axis for axis, kind in enumerate(setting.boundary) if kind == "unbounded"]
         rules = setting.rules if self.axes else ()
         self._reach = [
-            max((rule._update.reach[axis] for rule in rules), default=0)
+            max((rule.reach[axis] for rule in rules), default=0)
             for axis in range(len(setting.boundary))
         ]
         orbits = {_orbit(rule) for rule in rules} or {((), (0,))}
@@ -117,7 +117,7 @@ def _orbit(rule: Rule) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The states of empty space from generation 0: some that lead in, then a cycle."""
     if rule.is_random:
         raise ValueError(f"{rule} is random, and a random rule needs a finite grid.")
-    backend, update, ndim = backend_of(), rule._update, rule.ndim
+    backend, update, ndim = backend_of(), rule.update, rule.ndim
     period, side = (2, 2) if update.has_blocks else (1, 1)
     state, seen = (0, 0), []
     while state not in seen:

@@ -75,7 +75,7 @@ def setting_for(spec: Rules, shape: tuple[int, ...], boundary: Boundary, paired:
         )
     kinds = _boundary(boundary, ndim)
     for each in rules:
-        if each._update.has_blocks and any(
+        if each.has_blocks and any(
             kind == "periodic" and length % 2 for kind, length in zip(kinds, space, strict=True)
         ):
             raise ValueError(

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cagpu.arrays import as_cells, as_shape, asarray, moved_to, to_numpy, whole
+from cagpu.arrays import as_cells, as_shape, asarray, check_int, moved_to, to_numpy
 from cagpu.evolution.autosave import Autosave
 from cagpu.evolution.box import Box, Contents
 from cagpu.evolution.locks import Lock
@@ -24,7 +24,7 @@ from cagpu.evolution.windows import everything
 from cagpu.files import PathLike
 from cagpu.outputs import require_writable
 from cagpu.patterns.pattern import Pattern
-from cagpu.seeds import Seed, counter, settled
+from cagpu.seeds import Seed, check_counter, resolve_seed
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.protocol import Array, Backend
 
@@ -80,7 +80,7 @@ class Simulation:
                 backend.for_grid(grid, len(setting.boundary)),
                 checked_cells(backend, setting, grid),
             )
-            seed = settled(seed, backend, used=any(each.is_random for each in setting.rules))
+            seed = resolve_seed(seed, backend, used=any(each.is_random for each in setting.rules))
             self._begin(
                 backend,
                 contents_of(
@@ -118,7 +118,7 @@ class Simulation:
         device = backend_for_soup(
             backend, seed, sharding, shape[-len(setting.boundary) :], setting.streams
         )
-        seed, flat = settled(seed, device), (setting.streams, *shape[-len(setting.boundary) :])
+        seed, flat = resolve_seed(seed, device), (setting.streams, *shape[-len(setting.boundary) :])
         source = soup(device, flat, density, setting.fewest_states.states, seed)
         return cls._of(
             device, contents_of(device, setting, shape, source, seed, 0, frozen, None, memory_limit)
@@ -139,7 +139,9 @@ class Simulation:
         backend_for = partial(backend_for_soup, backend, None, sharding)
         with checkpoints.opened(path, backend_for) as (device, contents, notes, run):
             limit = contents.memory_limit if memory_limit is None else memory_limit
-            self = cls._of(device, replace(contents, memory_limit=whole("memory_limit", limit, 1)))
+            self = cls._of(
+                device, replace(contents, memory_limit=check_int("memory_limit", limit, 1))
+            )
         self.notes, self._run = notes, run
         return self
 
@@ -194,8 +196,8 @@ class Simulation:
         With a `checkpoint`, `save` there every `interval` seconds, at the end, and on Ctrl-C. A
         file that holds anything but an earlier state of this run is refused.
         """
-        steps = whole("steps", steps)
-        counter("the last generation", self.generation + steps, GENERATION_BITS)
+        steps = check_int("steps", steps)
+        check_counter("the last generation", self.generation + steps, GENERATION_BITS)
         autosave = self._autosave(Path(checkpoint), interval) if checkpoint else None
         with (
             self._working() as box,
@@ -231,7 +233,9 @@ class Simulation:
         """
         from cagpu.measures.watching import record
 
-        return record(self, measures, whole("steps", steps), whole("every", every, 1), progress)
+        return record(
+            self, measures, check_int("steps", steps), check_int("every", every, 1), progress
+        )
 
     def advance_until(
         self, condition: str, most_steps: int = 10_000, *, progress: bool = True
@@ -246,7 +250,7 @@ class Simulation:
         """
         from cagpu.measures.watching import advance_until
 
-        return advance_until(self, condition, whole("most_steps", most_steps), progress)
+        return advance_until(self, condition, check_int("most_steps", most_steps), progress)
 
     def population(self) -> Any:
         """Count the cells that are not 0: a number, or an array with the shape of the batch."""
@@ -266,10 +270,10 @@ class Simulation:
     def thumbnail(self, size: int = 512) -> np.ndarray:
         """An RGB picture with `size` pixels a side at most, made a band of rows at a time."""
         from cagpu.pixels.palettes import palette
-        from cagpu.plot.views import view_of
+        from cagpu.pixels.views import view_of
 
         view = view_of(self, None)
-        return view.picture(palette(view.rule), whole("size", size, 1))
+        return view.picture(palette(view.rule), check_int("size", size, 1))
 
     @property
     def grid(self) -> Array:
@@ -366,7 +370,7 @@ class Simulation:
         return f"<Simulation of {rules}, shape {self.shape}, {where}>"
 
     def _repr_html_(self) -> str:
-        from cagpu.plot.movies import captioned
+        from cagpu.pixels.html import captioned
 
         return captioned(self)
 

@@ -14,7 +14,7 @@ from cagpu.evolution.windows import Source, pieces, shape_of
 from cagpu.rules.checks import checked_states, probability
 from cagpu.rules.lookups import Sums
 from cagpu.rules.update import SOUP, Chance, Update
-from cagpu.seeds import Seed, scalars, settled
+from cagpu.seeds import Seed, resolve_seed, scalars
 from cagpu_backends.dispatch import backend_named, backend_of, is_traced
 from cagpu_backends.memory import require_memory
 from cagpu_backends.protocol import Array, Backend, Window
@@ -44,10 +44,10 @@ def random_grid(
         device, math.prod(shape), f"A grid of shape {shape}", "Simulation.random keeps it packed."
     )
     flat = (1, math.prod(shape[:-1]), shape[-1])
-    source = soup(device, flat, density, checked_states(states), settled(seed))
+    source = soup(device, flat, density, checked_states(states), resolve_seed(seed))
     with device.active():
         grid = device.empty(flat)
-        for window in pieces(flat, device.piece):
+        for window in pieces(flat, device.chunk_cells):
             grid = device.assign(grid, window, source(window))
         return grid.reshape(shape)
 
@@ -86,8 +86,8 @@ def soup(
             empty = backend.xp.zeros((1, *space), np.uint8)
             return convolve_step(backend, update, empty, boundary, place).reshape(size)
         engine = _engine(backend, space, states, np.array([density]), np.array([row * (rows == 1)]))
-        engine.field.advance(1, place)
-        return engine.field.read(()).reshape(size)
+        engine.stencil.advance(1, place)
+        return engine.stencil.read(()).reshape(size)
 
     return read
 
@@ -97,8 +97,10 @@ def soups(
 ) -> Array:
     """A batch of what `random_grid` gives for each density with its own seed."""
     engine = _engine(backend, space, states, densities, np.zeros(len(seeds), int), seeds)
-    engine.field.advance(1, scalars(backend, 0, 0, [0] * len(space), space))
-    return engine.field.read(())[0] * backend.asarray(densities > 0).reshape(-1, *[1] * len(space))
+    engine.stencil.advance(1, scalars(backend, 0, 0, [0] * len(space), space))
+    return engine.stencil.read(())[0] * backend.asarray(densities > 0).reshape(
+        -1, *[1] * len(space)
+    )
 
 
 def _engine(

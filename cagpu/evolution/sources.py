@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import as_cells, whole
+from cagpu.arrays import as_cells, check_int
 from cagpu.evolution.box import Contents
 from cagpu.evolution.ensemble import Start, picking
 from cagpu.evolution.setting import GENERATION_BITS, Setting
 from cagpu.evolution.windows import Source
-from cagpu.seeds import counter
+from cagpu.seeds import check_counter
 from cagpu_backends.protocol import Array, Backend
 
 
@@ -81,7 +81,7 @@ def contents_of(
     origin = (
         (0,) * len(space)
         if origin is None
-        else tuple(whole("origin", n, -1 << 62) for n in np.atleast_1d(origin).tolist())
+        else tuple(check_int("origin", n, -1 << 62) for n in np.atleast_1d(origin).tolist())
     )
     if len(origin) != len(space):
         raise ValueError(
@@ -89,6 +89,6 @@ def contents_of(
         )
     grids = math.prod(shape[: -len(space)])
     mask = frozen_source(backend, setting, frozen, shape)
-    start = Start(seed, counter("generation", generation, GENERATION_BITS), origin)
+    start = Start(seed, check_counter("generation", generation, GENERATION_BITS), origin)
     cells = repeating(backend, source, grids, setting.members)
-    return Contents(setting, space, start, cells, mask, whole("memory_limit", memory_limit, 1))
+    return Contents(setting, space, start, cells, mask, check_int("memory_limit", memory_limit, 1))

@@ -41,8 +41,8 @@ def windows_for(
 ) -> Iterator[Window]:
     """Cut `(members, *space)` cells into pieces that suit a backend."""
     if not backend.splits_rows:
-        return pieces(shape, backend.piece, packed_axis)
-    columns = pieces(shape[-1:], max(WORD, backend.piece // math.prod(shape[:-1])))
+        return pieces(shape, backend.chunk_cells, packed_axis)
+    columns = pieces(shape[-1:], max(WORD, backend.chunk_cells // math.prod(shape[:-1])))
     return ((*everything(shape[:-1]), *part) for part in columns)
 
 

@@ -10,11 +10,11 @@ from cagpu.identification.fits import OPEN, Fit
 from cagpu.identification.models import Census, Spread, Sum, Table, census_steps
 from cagpu.rules.lookups import Labels, Lookup, Part, Rates, Sums
 from cagpu.rules.neighbourhoods import counting
-from cagpu.rules.probabilities import distinct_odds
+from cagpu.rules.probabilities import distinct_rows
 from cagpu.rules.rule import Rule
 from cagpu.rules.simplify import by_counted, by_patterns, tree_of
-from cagpu.rules.update import MOST_STATES, ODDS, Update, compact
-from cagpu_backends.program import Offset
+from cagpu.rules.update import MOST_STATES, OUTCOME, Update, compact
+from cagpu_backends.operations import Offset
 
 
 def plain_rule(fit: Fit, candidates: Sequence[Offset]) -> Rule | None:
@@ -82,17 +82,17 @@ def general_rule(
     after = compact(np.vstack([new, own % states]) + states * (own % states ** (lags - 1)))
     if isinstance(fit.model, Spread):
         rates = np.pad(np.nan_to_num(fit.rates()), ((0, 0), (0, 1), (0, 0)))
-        kernel = counting(candidates[cell][1:] for cell in fit.model.summed)
+        neighbourhood = counting(candidates[cell][1:] for cell in fit.model.summed)
         lookup: Lookup = Rates(
-            kernel,
+            neighbourhood,
             compact(classes),
             tuple(np.rint(rates * 2**24).astype(np.uint32)),
-            ODDS if drawn else None,
+            OUTCOME if drawn else None,
         )
-        return Rule(Update(ndim, len(own), lookup, after=after))
+        return Rule(Update(ndim, len(own), lookup, output_table=after))
     if drawn:
         odds = np.nan_to_num(np.vstack([fit.odds(), np.zeros(k)]))
-        rows, table = distinct_odds(np.column_stack([odds, ~odds.any(axis=1)]))
+        rows, table = distinct_rows(np.column_stack([odds, ~odds.any(axis=1)]))
     else:
         rows = compact(np.append(np.where(fit.outcomes() == OPEN, k, fit.outcomes()), [k]))
         table = None
@@ -100,7 +100,7 @@ def general_rule(
         lookup = _census_tree(fit.model, candidates, classes, rows)
     else:
         lookup = _labels(fit.model, candidates, by_lag, rows, k)
-    return Rule(Update(ndim, len(own), lookup, table, after=after))
+    return Rule(Update(ndim, len(own), lookup, table, output_table=after))
 
 
 def _labels(
@@ -116,12 +116,12 @@ def _labels(
         (label.states, np.arange(k + 1) % k),
         (label.matches, np.arange(k + 1) == label.wanted),
     ):
-        kernels = defaultdict(list)
+        neighbourhoods = defaultdict(list)
         for cell, weight in terms:
-            kernels[candidates[cell][0]].append((candidates[cell][1:], weight))
+            neighbourhoods[candidates[cell][0]].append((candidates[cell][1:], weight))
         parts += [
-            Part(tuple(sorted(kernel)), compact(1 * values[by_lag[lag]]))
-            for lag, kernel in kernels.items()
+            Part(tuple(sorted(neighbourhood)), compact(1 * values[by_lag[lag]]))
+            for lag, neighbourhood in neighbourhoods.items()
         ]
     if not parts:
         return Sums((), np.zeros(len(by_lag[0]), np.uint8), rows[None, :1])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import whole
+from cagpu.arrays import check_int
 from cagpu.identification import incremental, misreading
 from cagpu.identification.fits import OPEN, Fit
 from cagpu.identification.models import Spread, Table, count, count_by_centre
@@ -18,7 +18,7 @@ from cagpu.identification.search import SAMPLE, Scored, search
 from cagpu.rules.checks import checked_offsets, probability
 from cagpu.rules.neighbourhoods import MOST_AXES
 from cagpu_backends.ghosts import BOUNDARIES
-from cagpu_backends.program import Offset
+from cagpu_backends.operations import Offset
 
 METHODS = ("auto", "incremental", "known")
 MOST_CANDIDATES = 1000
@@ -73,7 +73,7 @@ def identify(
     >>> identify(ca.history(ca.random_grid(100, seed=1), 110, 20)).rule
     rule('W110')
     """
-    lags, tolerance = whole("lags", lags, 1), probability("tolerance", tolerance)
+    lags, tolerance = check_int("lags", lags, 1), probability("tolerance", tolerance)
     if method not in METHODS:
         raise ValueError(f"method is {method!r}; choose one of {METHODS}.")
     if tolerance and method != "incremental":
@@ -87,7 +87,7 @@ def identify(
             f"A history needs {lags + 1} frames at least, but the longest has {longest}. Time is "
             "the first axis."
         )
-    radii = _LADDERS.get(ndim, (1,)) if radius is None else (whole("radius", radius),)
+    radii = _LADDERS.get(ndim, (1,)) if radius is None else (check_int("radius", radius),)
     sets = [given] if given else [_within(each, ndim, lags) for each in radii]
     for inner, outer in pairwise(sets):  # a model's cells then keep their numbers as it widens
         outer.sort(key=lambda place: place not in inner)
@@ -137,7 +137,7 @@ def _by_search(streams: list[Stream], lags: int) -> Identified:
     fit = Fit(best.model, count(best.model, stream) if len(streams) > 1 else best.counts)
     if best.is_exact or not misreading.is_misread(stream, fit):
         return _measured(stream, fit, lags)
-    corrected, rate = misreading.undone(stream, replace(best, counts=fit.counts))
+    corrected, rate = misreading.corrected_fit(stream, replace(best, counts=fit.counts))
     return replace(_measured(stream, corrected, lags), misread_rate=rate)
 
 

@@ -14,7 +14,7 @@ from cagpu.identification.models import Model, Spread, Sum, Table, count
 from cagpu.identification.samples import TARGET, Stream
 from cagpu.identification.search import SAMPLE, Climber, Scored
 from cagpu.identification.tables import errors
-from cagpu_backends.program import Offset, moved
+from cagpu_backends.operations import Offset, moved
 
 # On test data the statistic stays below 4 with noise in the dynamics and above 16 with misreading.
 _SURE = 6
@@ -50,7 +50,7 @@ def is_misread(stream: Stream, fit: Fit) -> bool:
     return any(each.sum() > _SURE * np.sqrt(np.square(each).sum()) for each in products)
 
 
-def undone(stream: Stream, best: Scored) -> tuple[Fit, float]:
+def corrected_fit(stream: Stream, best: Scored) -> tuple[Fit, float]:
     """The fit to the frames as they were before they were misread, and the share misread."""
     climber, k = Climber(stream, stream.candidates), stream.states
     if not isinstance(best.model, Sum):

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import computed, moved_to, whole
+from cagpu.arrays import check_int, computed, moved_to
 from cagpu.counting import count_values
 from cagpu.rules.checks import checked_states
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.protocol import Array, Backend
 
 MOST_CODE = 65_535
-# Cells that are converted at a time on the host; a GPU takes its own `piece`.
+# Cells that are converted at a time on the host; a GPU takes its own `chunk_cells`.
 CHUNK = 1 << 23
 # Equal histories are stacked up to this size, so that many short runs count as fast as a long one.
 _MOST_STACKED = 1 << 26
@@ -99,7 +99,7 @@ def runs_of(frames: Any, mask: Any, ndim: int | None) -> tuple[Backend, list[Run
             f"A list of arrays of shape {arrays[0].shape} could be frames or histories. Pass "
             f"ndim={axes} if they are frames, or ndim={axes - 1} if each is a history."
         )
-    ndim = max(axes - 1, 1) if ndim is None else whole("ndim", ndim, 1)
+    ndim = max(axes - 1, 1) if ndim is None else check_int("ndim", ndim, 1)
     are_frames = listed and axes == ndim
     if are_frames and len(shapes) > 1:
         raise ValueError(
@@ -165,7 +165,9 @@ def _stacked(backend: Backend, runs: list[Run]) -> list[Run]:
 
 def frames_per_chunk(backend: Backend, run: Run) -> int:
     """How many frames to convert at a time."""
-    return max(1, (CHUNK if backend.xp is np else backend.piece) // int(np.prod(run.shape[1:])))
+    return max(
+        1, (CHUNK if backend.xp is np else backend.chunk_cells) // int(np.prod(run.shape[1:]))
+    )
 
 
 def classes_of(

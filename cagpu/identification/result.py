@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from cagpu.rules.lookups import MOST_ENTRIES
 from cagpu.rules.rule import Rule
 from cagpu.seeds import Seed
 from cagpu_backends.dispatch import backend_of
-from cagpu_backends.program import Offset
+from cagpu_backends.operations import Offset
 from cagpu_backends.protocol import Array
 
 
@@ -241,7 +241,7 @@ class Identified:
         return general_rule(self._fit, self._candidates, codes, states, self.lags, drawn=drawn)
 
     def _with_offsets(self, rule: Rule) -> Rule:
-        return replace(rule, _offsets=self.offsets) if self.lags == 1 else rule
+        return rule.with_offsets(self.offsets) if self.lags == 1 else rule
 
     def _patterns(self, columns: int) -> Iterator[np.ndarray]:
         """All patterns in order, some at a time, as `cells[cell, pattern]`."""

@@ -15,7 +15,7 @@ from cagpu.counting import Label, count_labels
 from cagpu.evolution.convolution import padded
 from cagpu.identification.recordings import Classes, Run, frames_per_chunk, stretch
 from cagpu_backends.dispatch import backend_of
-from cagpu_backends.program import Offset
+from cagpu_backends.operations import Offset
 from cagpu_backends.protocol import Array, Backend
 
 CENTRE, TARGET = -2, -1

@@ -20,7 +20,7 @@ from cagpu.identification.models import (
 )
 from cagpu.identification.samples import Rows, Samples, Stream
 from cagpu.identification.tables import errors, evidence
-from cagpu_backends.program import Offset
+from cagpu_backends.operations import Offset
 
 SAMPLE = 1 << 17
 # What naming a cell costs, beyond the log of its rank by distance. With 1, noise grew cells.

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from cagpu.identification.samples import TARGET, Rows
-from cagpu_backends.program import Offset
+from cagpu_backends.operations import Offset
 
 _PARITY_SAMPLES = 4096
 # The most candidates among which all sets of each size are tried.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import moved_to, whole
+from cagpu.arrays import check_int, moved_to
 from cagpu.evolution.filming import frames_of
 from cagpu.evolution.functions import evolve, history
 from cagpu.evolution.plane import Plane
@@ -15,7 +15,7 @@ from cagpu.evolution.sources import checked_cells
 from cagpu.measures.grids import activity
 from cagpu.patterns.pattern import Pattern
 from cagpu.rules.rule import Rule
-from cagpu.seeds import Seed, settled
+from cagpu.seeds import Seed, resolve_seed
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.protocol import Array, Backend
 
@@ -41,7 +41,7 @@ def damage(grid: Any, rule: Rules, steps: int = 100, *, seed: Seed = None, **opt
     Both runs get the same noise. The options are those of `evolve`.
     """
     backend = backend_of(grid)
-    grid, seed = moved_to(backend, grid, "grid"), settled(seed)
+    grid, seed = moved_to(backend, grid, "grid"), resolve_seed(seed)
     setting = setting_for(
         rule, grid.shape, options.get("boundary", "periodic"), options.get("paired", False)
     )
@@ -92,7 +92,7 @@ def period(
     if rule is None:
         raise TypeError("period needs a rule, unless it is given a Pattern.")
     boundary = boundary or "periodic"
-    backend, longest = backend_of(grid), whole("longest", longest, 1)
+    backend, longest = backend_of(grid), check_int("longest", longest, 1)
     with backend.active():
         grid = moved_to(backend, grid, "grid")
         setting = setting_for(rule, grid.shape, boundary, paired)
@@ -108,7 +108,7 @@ def period(
         together = (
             1
             if "unbounded" in setting.boundary
-            else max(1, 4 * backend.piece // (cells[0].size * (longest + 1)))
+            else max(1, 4 * backend.chunk_cells // (cells[0].size * (longest + 1)))
         )
         for first in range(0, setting.members, together):
             members = np.arange(first, min(first + together, setting.members))
@@ -118,7 +118,7 @@ def period(
                 starts,
                 [rules[i] for i in members],
                 setting,
-                whole("steps", steps),
+                check_int("steps", steps),
                 longest,
                 generation,
             )
@@ -146,7 +146,7 @@ def _cycles(
     def framed(cells: Array, origin: Any, count: int, first: int) -> Array:
         """The next frames, on a torus that is wide enough to stand for the plane."""
         reach = [
-            count * max(each._update.reach) * 2 + 2 if kind == "unbounded" else 0
+            count * max(each.reach) * 2 + 2 if kind == "unbounded" else 0
             for each, kind in zip(rules[:1] * len(kinds), setting.boundary, strict=True)
         ]
         widths = [
@@ -164,7 +164,7 @@ def _cycles(
 
     frames = framed(sim.grid, sim.origin, longest, sim.generation)
     sums = backend.to_numpy(frames.reshape(*frames.shape[:2], -1).sum(axis=2, dtype=np.uint32))
-    grains = np.array([2 if each._update.has_blocks else 1 for each in rules])
+    grains = np.array([2 if each.has_blocks else 1 for each in rules])
     for count in range(1, longest + 1):
         members = np.flatnonzero(
             np.isnan(found[:, 0]) & (sums[count] == sums[0]) & (count % grains == 0)

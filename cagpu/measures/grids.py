@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import as_cells, moved_to, whole
+from cagpu.arrays import as_cells, check_int, moved_to
 from cagpu.counting import tally
 from cagpu.rules.checks import checked_offsets
 from cagpu.symmetry.maps import representatives
@@ -26,7 +26,7 @@ class Batch:
     def __init__(self, grid: Any, ndim: int | None) -> None:
         self.backend = backend_of(grid)
         cells = as_cells(self.backend, grid)
-        self.ndim = min(cells.ndim, 2) if ndim is None else whole("ndim", ndim, 1)
+        self.ndim = min(cells.ndim, 2) if ndim is None else check_int("ndim", ndim, 1)
         if not 1 <= self.ndim <= cells.ndim:
             raise ValueError(
                 f"grid has shape {cells.shape}, too few axes for {max(self.ndim, 1)} of space."
@@ -130,7 +130,7 @@ def entropy(grid: Any, *, ndim: int | None = None) -> Any:
 def block_entropy(grid: Any, size: int = 2, *, ndim: int | None = None) -> Any:
     """The entropy of the pattern in a block with `size` cells along each axis."""
     batch = Batch(grid, ndim)
-    if whole("size", size, 1) ** batch.ndim > 256:
+    if check_int("size", size, 1) ** batch.ndim > 256:
         raise ValueError(f"size is {size}, but a block has 256 cells at most.")
     return batch.result(batch.entropy(*map(batch.at, product(range(size), repeat=batch.ndim))))
 
@@ -194,7 +194,7 @@ def symmetry(grid: Any, kind: str = "point", *, ndim: int | None = None) -> Any:
         raise ValueError(f"Symmetry is measured in one or two dimensions, not {batch.ndim}.")
     backend, values = batch.backend, []
     grids = batch.cells.reshape(len(batch.cells), -1, batch.space[-1])
-    members = max(1, backend.piece // 32 // batch.size)
+    members = max(1, backend.chunk_cells // 32 // batch.size)
     with backend.active(), backend.precise():
         for start in range(0, len(grids), members):
             scorer = Scorer(grids[start : start + members], kind)

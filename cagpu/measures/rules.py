@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from cagpu.rules.lookups import Blocks, Labels, Matches, Sums, Tree
-from cagpu.rules.neighbourhoods import Kernel
+from cagpu.rules.neighbourhoods import Neighbourhood
 from cagpu.rules.resolve import RuleLike, rule
 
 
@@ -15,9 +15,9 @@ def langtons_lambda(spec: RuleLike) -> float:
     >>> langtons_lambda("life") * 512
     140.0
     """
-    update = (found := rule(spec))._update
+    update = (found := rule(spec)).update
     lookup, k = update.lookup, update.states
-    is_plain = not update.is_random and update.order == 1 and update.after is None
+    is_plain = not update.is_random and update.order == 1 and update.output_table is None
     if not is_plain or isinstance(lookup, Labels):
         raise ValueError(
             f"Langton's lambda is for plain deterministic rules without negative weights, unlike "
@@ -33,14 +33,14 @@ def langtons_lambda(spec: RuleLike) -> float:
         return float(shares[1:].sum())
     assert isinstance(lookup, Sums | Matches)
     values = lookup.values if isinstance(lookup, Sums) else np.arange(k) == 0
-    sums = _shares_of_sums(lookup.kernel, np.bincount(values) / k)
+    sums = _shares_of_sums(lookup.neighbourhood, np.bincount(values) / k)
     return float((lookup.table[:, : len(sums)] != 0).mean(axis=0) @ sums)
 
 
-def _shares_of_sums(kernel: Kernel, values: np.ndarray) -> np.ndarray:
+def _shares_of_sums(neighbourhood: Neighbourhood, values: np.ndarray) -> np.ndarray:
     """How often each sum occurs, given how often each value does."""
     sums = np.ones(1)
-    for weight, count in Counter(weight for _, weight in kernel).items():
+    for weight, count in Counter(weight for _, weight in neighbourhood).items():
         power = np.zeros((len(values) - 1) * weight + 1)
         power[::weight] = values
         while count:

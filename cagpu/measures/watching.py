@@ -88,9 +88,7 @@ def advance_until(sim: Simulation, condition: str, most_steps: int, progress: bo
                 f"A grid under a random rule is never {condition} for good; wait for 'extinct'."
             )
         # A block rule is back where it was only in the same phase.
-        phases = [
-            2 if rule._update.has_blocks or box.plane.changes else 1 for rule in setting.rules
-        ]
+        phases = [2 if rule.has_blocks or box.plane.changes else 1 for rule in setting.rules]
         lags = np.repeat(phases, setting.members // len(setting.rules))
         planes = max((rule.states - 1).bit_length() for rule in setting.rules)
         times, prints = np.full(setting.members, np.nan), np.zeros((0, setting.members), np.uint64)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cagpu.arrays import as_cells, as_shape, whole
+from cagpu.arrays import as_cells, as_shape, check_int
 from cagpu.rules import resolve
 from cagpu.rules.rule import Rule
 from cagpu_backends.dispatch import backend_of
@@ -83,11 +83,11 @@ class Pattern:
                 "finite grid, pass the cells and a boundary to Simulation."
             )
         checked: dict[str, Any] = {"cells": np.atleast_2d(cells), "rule": rule}
-        checked["generation"] = whole("generation", self.generation)
+        checked["generation"] = check_int("generation", self.generation)
         if self.origin is not None:
             if np.shape(self.origin) != (2,):
                 raise ValueError(f"origin is {self.origin!r}; give (row, column), or None.")
-            checked["origin"] = tuple(whole("origin", n, -1 << 999, 999) for n in self.origin)
+            checked["origin"] = tuple(check_int("origin", n, -1 << 999, 999) for n in self.origin)
         vars(self).update(checked)
 
     @classmethod
@@ -173,7 +173,7 @@ class Pattern:
         return replace(self, rule=rule)
 
     def _repr_html_(self) -> str:
-        from cagpu.plot.movies import captioned
+        from cagpu.pixels.html import captioned
 
         return captioned(self)
 

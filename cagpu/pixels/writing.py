@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from cagpu.arrays import whole
+from cagpu.arrays import check_int
 from cagpu.files import PathLike
 from cagpu.outputs import writing
 from cagpu.pixels.notes import PNG_KEY, Note
@@ -118,7 +118,7 @@ class Movie:
                 shutil.copyfileobj(finished, file)
 
     def _require_within(self, kind: str, most_side: int, rates: tuple[float, float]) -> None:
-        side = max(self.frames[0].shape) * whole("scale", self.scale, 1)
+        side = max(self.frames[0].shape) * check_int("scale", self.scale, 1)
         if side > most_side:
             raise ValueError(f"{kind} has {most_side:,} pixels a side at most, not {side:,}.")
         if not rates[0] <= self.fps <= rates[1]:
@@ -154,7 +154,7 @@ def _rendered(cells: np.ndarray, colours: np.ndarray, scale: int) -> Any:
     """Make a Pillow image of a 2-D grid, whose palette indices are the states."""
     from PIL import Image
 
-    height, width = (length * whole("scale", scale, 1) for length in cells.shape)
+    height, width = (length * check_int("scale", scale, 1) for length in cells.shape)
     require_memory(
         backend_of(), height * width, f"A picture of {width} x {height} pixels", "Lower the scale."
     )

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import whole
+from cagpu.arrays import check_int
+from cagpu.pixels.views import View, colours_for, view_of
 from cagpu.plot.figures import Axes, axes_or_new, literal
-from cagpu.plot.views import View, colours_for, view_of
 
 # More pixels than a figure shows.
 _MOST_PIXELS = 1024
@@ -60,7 +60,7 @@ def slices(
         )
     cells = cells if hasattr(cells, "shape") else np.asarray(cells)
     indices = np.unique(
-        np.linspace(0, shape[axis] - 1, whole("count", count, 1)).round().astype(int)
+        np.linspace(0, shape[axis] - 1, check_int("count", count, 1)).round().astype(int)
     ).tolist()
     parts = [cells[(*[slice(None)] * (axis % 3), index)] for index in indices]
     return gallery(parts, [f"slice {index}" for index in indices], palette=palette, ax=ax)
@@ -83,7 +83,7 @@ def gallery(
     columns = (
         min(len(views), max(4, math.isqrt(len(views))))
         if columns is None
-        else whole("columns", columns, 1)
+        else check_int("columns", columns, 1)
     )
     rows = -(-len(views) // columns)
     lines = max(

@@ -1,7 +1,5 @@
 """Pixel-exact files, and animations that play in a notebook."""
 
-import base64
-import html
 import io
 import os
 import re
@@ -12,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import whole
+from cagpu.arrays import check_int
 from cagpu.files import PathLike
 from cagpu.outputs import UnwritableError, require_writable, writing
+from cagpu.pixels.html import COMFORTABLE, image_tag
+from cagpu.pixels.views import View, colours_for, view_of
 from cagpu.pixels.writing import MOVIE_SUFFIXES, Movie, write_png
-from cagpu.plot.views import View, colours_for, view_of
 
-# The side, in pixels, that a notebook's pictures are enlarged towards.
-_COMFORTABLE = 400
 _NUMBER_FIELD = re.compile(r"\{(?::(\d{1,2})d?)?\}")
 
 
@@ -43,12 +40,6 @@ class Animation:
         return image_tag("gif", self.gif)
 
 
-def image_tag(kind: str, data: bytes) -> str:
-    """HTML that holds a picture."""
-    source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return f'<img src="{source}" style="image-rendering: pixelated">'
-
-
 def animation(
     frames: Any,
     *,
@@ -66,7 +57,7 @@ def animation(
     movie = Movie(
         frames=[np.array(view.cells()) for view in views],
         colours=colours_for(palette, views),
-        scale=max(1, _COMFORTABLE // max(views[0].shape)) if scale is None else scale,
+        scale=max(1, COMFORTABLE // max(views[0].shape)) if scale is None else scale,
         fps=fps,
         every=_checked_every(every),
     )
@@ -125,7 +116,7 @@ def export(
 
 
 def _checked_every(every: int | None) -> int | None:
-    return None if every is None else whole("every", every, 1)
+    return None if every is None else check_int("every", every, 1)
 
 
 def _frames_of(frames: Any, window: Any) -> list[View]:
@@ -158,17 +149,3 @@ def _numbered_paths(template: Path, count: int) -> list[Path]:
     for path in paths:
         require_writable(path)
     return paths
-
-
-def captioned(source: Any) -> str:
-    """HTML for a Pattern or a Simulation: its description, and a small picture if it has one."""
-    from PIL import Image
-
-    caption = f"<pre>{html.escape(repr(source))}</pre>"
-    if len(getattr(source, "cells", source).shape) > 2:
-        return caption
-    view, file = view_of(source, None), io.BytesIO()
-    picture = view.picture(colours_for(None, [view]), _COMFORTABLE)
-    scale = max(1, min(16, _COMFORTABLE // max(picture.shape[:2])))
-    Image.fromarray(np.repeat(np.repeat(picture, scale, 0), scale, 1)).save(file, "PNG")
-    return caption + image_tag("png", file.getvalue())

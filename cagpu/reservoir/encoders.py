@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cagpu.arrays import whole
+from cagpu.arrays import check_int
 from cagpu.reservoir.sequences import Sequences
 
 
@@ -37,7 +37,7 @@ class Thermometer:
     levels: int = 8
 
     def wire(self, x: Sequences, mappings: int, width: int, chance: np.random.Generator) -> Wiring:
-        shares = np.linspace(0, 1, whole("levels", self.levels, 1) + 2)[1:-1]
+        shares = np.linspace(0, 1, check_int("levels", self.levels, 1) + 2)[1:-1]
         return _placed(
             np.quantile(x.values.astype(float), shares, axis=0).T, mappings, width, chance
         )
@@ -59,7 +59,7 @@ class Lagged:
                 f"x has {count} channels, but the ring has mappings * width = {cells} cells. Raise "
                 "either."
             )
-        depth = min(whole("lags", self.lags, 1), int(x.lengths.max()), cells // count)
+        depth = min(check_int("lags", self.lags, 1), int(x.lengths.max()), cells // count)
         lags, channels = np.divmod(chance.permutation(cells) % (depth * count), count)
         thresholds = x.values[chance.integers(steps, size=cells), channels].astype(float)
         return Wiring(channels, lags, thresholds, x.values.mean(axis=0, dtype=float))

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cagpu.arrays import whole
+from cagpu.arrays import check_int
 from cagpu.evolution.setting import Rules
 from cagpu.files import PathLike
 from cagpu.reservoir import encoders, storing
@@ -17,7 +17,7 @@ from cagpu.reservoir.passes import states_of
 from cagpu.reservoir.sequences import Outputs, Sequences, is_binary, sequences_of, targets_of
 from cagpu.reservoir.stream import Stream
 from cagpu.rules.resolve import RuleLike
-from cagpu.seeds import Seed, settled
+from cagpu.seeds import Seed, resolve_seed
 from cagpu_backends.memory import require_memory
 
 
@@ -143,7 +143,7 @@ class ReCA:
         outputs, found = self._trained(), sequences_of(x)
         (scores,) = scores_of([self], found)
         targets, own = targets_of(
-            y, found, whole("warmup", warmup), outputs.per_sequence, outputs.classes is not None
+            y, found, check_int("warmup", warmup), outputs.per_sequence, outputs.classes is not None
         )
         if outputs.classes is not None and own.classes is not None:
             rows = ~np.isnan(targets[:, 0])
@@ -247,15 +247,15 @@ def fit_together(
     models: Sequence[ReCA], x: Any, y: Any, warmup: int = 0, per_sequence: bool | None = None
 ) -> None:
     """Fit models with one number of layers to the same data, their rings in one batch."""
-    found, depth = sequences_of(x), whole("layers", models[0].layers, 1)
-    chances = [np.random.default_rng(settled(model.seed)) for model in models]
+    found, depth = sequences_of(x), check_int("layers", models[0].layers, 1)
+    chances = [np.random.default_rng(resolve_seed(model.seed)) for model in models]
     if y is None:
         if depth > 1:
             raise ValueError("A model with several layers needs targets: fit(x, y).")
         for model, chance in zip(models, chances, strict=True):
             model._adopt(storing.Fit((new_layer(model, found, chance),)))
         return
-    targets, outputs = targets_of(y, found, whole("warmup", warmup), per_sequence)
+    targets, outputs = targets_of(y, found, check_int("warmup", warmup), per_sequence)
     inputs, cuts, done = [found] * len(models), is_binary(targets), []
     with found.backend.active():
         for level in range(depth):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import to_numpy, whole
+from cagpu.arrays import check_int, to_numpy
 from cagpu.evolution.setting import rules_of
 from cagpu.reservoir import encoders
 from cagpu.reservoir.layers import PUBLISHED_RIDGE, Layer, check_input
@@ -47,7 +47,8 @@ def new_layer(
     if is_deep and isinstance(encoder, encoders.Binary) and not x.is_binary:
         encoder = encoders.Lagged()
     mappings, width, generations = (
-        whole(name, getattr(model, name), 1, 20) for name in ("mappings", "width", "generations")
+        check_int(name, getattr(model, name), 1, 20)
+        for name in ("mappings", "width", "generations")
     )
     if not len(stretches) <= mappings * width <= 1 << 24:
         raise ValueError(
@@ -55,11 +56,11 @@ def new_layer(
             "most."
         )
     driven = Driven(
-        tuple(r._update for r in stretches),
-        tuple(r._update for r in memory),
+        tuple(r.update for r in stretches),
+        tuple(r.update for r in memory),
         model.injection == "xor",
     )
-    pauses = whole("memory_generations", model.memory_generations, 0, 20) * len(memory)
+    pauses = check_int("memory_generations", model.memory_generations, 0, 20) * len(memory)
     ring = Ring(
         driven, encoder.wire(x, mappings, width, chance), generations, pauses, bool(model.recurrent)
     )

@@ -27,7 +27,7 @@ def states_of(
         lagged = 4 * (int(ring.wiring.lags.max()) + 1) * inputs[numbers[0]].values.shape[1]
         room = max(
             1,
-            backend.piece
+            backend.chunk_cells
             // max(ring.features + ring.cells * ring.memory_generations, lagged, 512)
             // len(numbers),
         )

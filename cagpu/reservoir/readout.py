@@ -22,7 +22,7 @@ _BLOCK = 1 << 16
 def weighted(backend: Backend, bits: Array, weights: np.ndarray) -> np.ndarray:
     """The predictions for `[sample, feature]`. The last row of weights is the intercept."""
     xp = backend.xp
-    rows = max(1, (_BLOCK if backend.xp is np else backend.piece // 8) // bits.shape[1])
+    rows = max(1, (_BLOCK if backend.xp is np else backend.chunk_cells // 8) // bits.shape[1])
     with backend.precise():
         matrix = backend.asarray(weights[:-1])
         parts = [

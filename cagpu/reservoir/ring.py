@@ -9,10 +9,11 @@ import numpy as np
 from cagpu.evolution.engine import Engine
 from cagpu.evolution.windows import Source
 from cagpu.reservoir.encoders import Wiring
-from cagpu.rules.algebra import Number, Scalar
+from cagpu.rules.algebra import Number
 from cagpu.rules.lowering.wires import Wires
 from cagpu.rules.update import Update
-from cagpu_backends.program import Offset
+from cagpu_backends.convention import Scalar
+from cagpu_backends.operations import Offset
 from cagpu_backends.protocol import Array, Backend
 
 _INPUT, _RULE, _MEMORY = range(3)
@@ -43,24 +44,25 @@ class Driven:
     def tuned(self) -> "Driven":
         return self
 
-    def __call__(self, algebra: Wires, cells: Number, *marks: Number) -> Number:
-        emit, width = algebra.tracer.emit, algebra.scalar(Scalar.AXES)
-        phase, start = algebra.fed(algebra.step * 2), algebra.fed(algebra.step * 2 + 1)
-        place = algebra.group * width + emit("min", algebra.coordinate(0), width - 1)
-        bit = algebra.from_planes([algebra.fed(start + place)], 2)
+    def __call__(self, algebra: Wires, cells: Number, *layers: Number) -> Number:
+        width = algebra.scalar(Scalar.AXES)
+        phase, start = (
+            algebra.input_word(algebra.step * 2),
+            algebra.input_word(algebra.step * 2 + 1),
+        )
+        place = algebra.group * width + algebra.tracer.minimum(algebra.coordinate(0), width - 1)
+        bit = algebra.from_planes([algebra.input_word(start + place)], 2)
         if self.xor:
             added = np.add.outer(np.arange(self.states), np.arange(2)) % self.states
             taken = algebra.look_up(added, cells, bit)
         else:
-            taken = algebra.select(marks[0], bit, cells)
+            taken = algebra.select(layers[0], bit, cells)
         new = self.stretches[0](algebra, cells)
-        for update, mark in zip(self.stretches[1:], marks[1:], strict=True):
-            new = algebra.select(mark, update(algebra, cells), new)
+        for update, layer in zip(self.stretches[1:], layers[1:], strict=True):
+            new = algebra.select(layer, update(algebra, cells), new)
         for update in self.memory:
-            new = algebra.select(
-                algebra.flag(emit("eq", phase, _MEMORY)), update(algebra, cells), new
-            )
-        return algebra.select(algebra.flag(emit("eq", phase, _INPUT)), taken, new)
+            new = algebra.select(algebra.flag(phase == _MEMORY), update(algebra, cells), new)
+        return algebra.select(algebra.flag(phase == _INPUT), taken, new)
 
 
 @dataclass(frozen=True)
@@ -156,16 +158,16 @@ class Running:
         rules = np.array([numbers[ring.driven] for ring in self.rings])[owners]
         steps = [each if first.remembers else replace(each, memory=()) for each in numbers]
         stretch = np.arange(first.cells) * len(first.driven.stretches) // first.cells
-        marks = [np.array([np.isfinite(ring.wiring.thresholds) for ring in self.rings])]
-        marks += [np.tile(stretch == i, (len(self.rings), 1)) for i in range(1, stretch[-1] + 1)]
+        layers = [np.array([np.isfinite(ring.wiring.thresholds) for ring in self.rings])]
+        layers += [np.tile(stretch == i, (len(self.rings), 1)) for i in range(1, stretch[-1] + 1)]
 
         def source(rows: np.ndarray) -> Source:
             return lambda window: backend.asarray(rows[:, window[1]].astype(np.uint8)).take(
                 backend.asarray(owners[window[0]]), axis=0
             )
 
-        engine = Engine(backend, steps, rules, owners, (first.cells,), ("periodic",), len(marks))
-        engine.load(None, *map(source, marks))
+        engine = Engine(backend, steps, rules, owners, (first.cells,), ("periodic",), len(layers))
+        engine.load(None, *map(source, layers))
         return engine
 
 

@@ -61,7 +61,7 @@ def load(path: PathLike) -> tuple[dict[str, Any], Fit, Any]:
         }
         stretches, memory, xor, *timing = restore(contents["ring"], arrays)
         driven = Driven(
-            tuple(rule._update for rule in stretches), tuple(rule._update for rule in memory), xor
+            tuple(rule.update for rule in stretches), tuple(rule.update for rule in memory), xor
         )
         layers = tuple(
             Layer(Ring(driven, Wiring(*wiring), *timing), takes_bits, weights)

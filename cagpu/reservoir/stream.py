@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import moved_to, whole
+from cagpu.arrays import check_int, moved_to
 from cagpu.reservoir.layers import Layer, check_input, passed_on
 from cagpu.reservoir.readout import weighted
 from cagpu.reservoir.ring import Running, as_bits
@@ -30,7 +30,7 @@ class Stream:
         self._running = self._running or [
             Running(found.backend, [layer.ring], [1]) for layer in self._layers
         ]
-        rows = max(1, found.backend.piece // max(self._layers[0].ring.features, 512))
+        rows = max(1, found.backend.chunk_cells // max(self._layers[0].ring.features, 512))
         scores = [
             self._advance(found.values[start : start + rows])
             for start in range(0, len(found.values), rows)
@@ -47,7 +47,7 @@ class Stream:
 
         The model must have been fitted to predict its own next input.
         """
-        layer, count = self._layers[0], whole("steps", steps, 1)
+        layer, count = self._layers[0], check_int("steps", steps, 1)
         if self._last is None:
             raise ValueError("A forecast starts from some history; feed that first.")
         if self._outputs.per_sequence or self._last.shape[1] != len(layer.ring.wiring.middles):

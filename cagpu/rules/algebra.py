@@ -6,14 +6,14 @@ give a program over bytes; bit planes give a circuit.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from cagpu.rules.neighbourhoods import Kernel
+from cagpu.rules.neighbourhoods import Neighbourhood
 from cagpu.rules.threefry import threefry
-from cagpu_backends.program import Offset
+from cagpu_backends.convention import Scalar
+from cagpu_backends.operations import Offset
 
 Number = Any
 """A whole number for every cell, in whichever form the algebra keeps it."""
@@ -21,14 +21,6 @@ Number = Any
 
 class NeedsIntegersError(Exception):
     """A rule cannot be a circuit of sensible size."""
-
-
-class Scalar(IntEnum):
-    """The numbers that a program is given at each call."""
-
-    SEED = 0  # low word, then high
-    GENERATION = 2  # likewise
-    AXES = 4  # for each axis, the coordinate of the first cell, then the length
 
 
 class Algebra(ABC):
@@ -67,9 +59,9 @@ class Algebra(ABC):
         """`x` of the cell itself."""
         return self.at(x, (0,) * self.ndim)
 
-    def convolve(self, x: Number, kernel: Kernel) -> Number:
+    def convolve(self, x: Number, neighbourhood: Neighbourhood) -> Number:
         """The weighted sum of `x` over a neighbourhood."""
-        return self.add([(weight, self.at(x, offset)) for offset, weight in kernel])
+        return self.add([(weight, self.at(x, offset)) for offset, weight in neighbourhood])
 
 
 class Integers(Algebra):

@@ -9,7 +9,7 @@ from cagpu.arrays import unmasked
 from cagpu.rules.neighbourhoods import MOST_AXES, MOST_RADIUS
 from cagpu.rules.update import MOST_STATES
 from cagpu_backends.dispatch import backend_of
-from cagpu_backends.program import Offset
+from cagpu_backends.operations import Offset
 
 
 def on_host(name: str, values: Any) -> np.ndarray:

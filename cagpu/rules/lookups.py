@@ -13,8 +13,8 @@ from itertools import accumulate, product
 import numpy as np
 
 from cagpu.rules.algebra import Algebra, Integers, NeedsIntegersError, Number
-from cagpu.rules.neighbourhoods import Kernel
-from cagpu_backends.program import Offset
+from cagpu.rules.neighbourhoods import Neighbourhood
+from cagpu_backends.operations import Offset
 
 MOST_ENTRIES = 1 << 26
 
@@ -36,14 +36,14 @@ class Sums:
     A flat table is the case with one row, and weights that are powers of the number of states.
     """
 
-    kernel: Kernel
+    neighbourhood: Neighbourhood
     values: np.ndarray
     table: np.ndarray
 
     def __call__(self, algebra: Algebra, cells: Number) -> Number:
         values = cells if self._sums_states else algebra.look_up(self.values, cells)
         return algebra.look_up(
-            self.table, algebra.centre(cells), algebra.convolve(values, self.kernel)
+            self.table, algebra.centre(cells), algebra.convolve(values, self.neighbourhood)
         )
 
     @cached_property
@@ -52,15 +52,15 @@ class Sums:
 
     @property
     def offsets(self) -> list[Offset]:
-        return [offset for offset, _ in self.kernel]
+        return [offset for offset, _ in self.neighbourhood]
 
     def with_centre_summed(self) -> Sums:
         """The same look-up with the centre in the sum, if all rows of the sum then are alike."""
-        rows = Counter(offset[0] for offset, _ in self.kernel)
+        rows = Counter(offset[0] for offset, _ in self.neighbourhood)
         if (
             self.values.ndim > 1
             or self.table.shape[-2] == 1
-            or any(weight != 1 or not any(offset) for offset, weight in self.kernel)
+            or any(weight != 1 or not any(offset) for offset, weight in self.neighbourhood)
             or rows[0] + 1 != rows[1]
             or rows[1] == 1
         ):
@@ -69,34 +69,39 @@ class Sums:
         table = np.full((*rules, states, sums + int(self.values.max())), -1, np.int32)
         for state, value in enumerate(self.values.tolist()):
             table[..., state, value : value + sums] = self.table[..., state, :]
-        centre = ((0,) * len(self.kernel[0][0]), 1)
-        return replace(self, kernel=tuple(sorted((*self.kernel, centre))), table=table)
+        centre = ((0,) * len(self.neighbourhood[0][0]), 1)
+        return replace(
+            self, neighbourhood=tuple(sorted((*self.neighbourhood, centre))), table=table
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Matches:
     """`table[centre, number of neighbours in state wanted[centre]]`."""
 
-    kernel: Kernel
+    neighbourhood: Neighbourhood
     wanted: np.ndarray
     table: np.ndarray
 
     def __call__(self, algebra: Algebra, cells: Number) -> Number:
         centre = algebra.centre(cells)
         wanted = algebra.look_up(self.wanted, centre)
-        found = [(w, algebra.equal(algebra.at(cells, offset), wanted)) for offset, w in self.kernel]
+        found = [
+            (w, algebra.equal(algebra.at(cells, offset), wanted))
+            for offset, w in self.neighbourhood
+        ]
         return algebra.look_up(self.table, centre, algebra.add(found))
 
     @property
     def offsets(self) -> list[Offset]:
-        return [offset for offset, _ in self.kernel]
+        return [offset for offset, _ in self.neighbourhood]
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """Some levels of a tree: `node = table[node, sum(kernel * digits)]`."""
+    """Some levels of a tree: `node = table[node, sum(weight * digits)]`."""
 
-    kernel: Kernel
+    neighbourhood: Neighbourhood
     table: np.ndarray
 
 
@@ -111,12 +116,12 @@ class Tree:
     def __call__(self, algebra: Algebra, cells: Number) -> Number:
         node, digits = algebra.centre(cells), algebra.look_up(self.values, cells)
         for stage in self.stages:
-            node = algebra.look_up(stage.table, node, algebra.convolve(digits, stage.kernel))
+            node = algebra.look_up(stage.table, node, algebra.convolve(digits, stage.neighbourhood))
         return node
 
     @property
     def offsets(self) -> list[Offset]:
-        return [offset for stage in self.stages for offset, _ in stage.kernel]
+        return [offset for stage in self.stages for offset, _ in stage.neighbourhood]
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,13 +148,13 @@ class Blocks:
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """`sum(kernel * values[neighbour])`."""
+    """`sum(weight * values[neighbour])`."""
 
-    kernel: Kernel
+    neighbourhood: Neighbourhood
     values: np.ndarray
 
     def __call__(self, algebra: Algebra, cells: Number) -> Number:
-        return algebra.convolve(algebra.look_up(self.values, cells), self.kernel)
+        return algebra.convolve(algebra.look_up(self.values, cells), self.neighbourhood)
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,13 +171,14 @@ class Labels:
             self.table, algebra.add([(1, part(algebra, cells)) for part in self.parts])
         )
         clear = algebra.look_up(
-            np.eye(1, len(self.unknown.kernel) + 1, dtype=np.uint8)[0], self.unknown(algebra, cells)
+            np.eye(1, len(self.unknown.neighbourhood) + 1, dtype=np.uint8)[0],
+            self.unknown(algebra, cells),
         )
         return algebra.select(clear, found, algebra.look_up(np.array(self.beyond)))
 
     @property
     def offsets(self) -> list[Offset]:
-        return [offset for part in (*self.parts, self.unknown) for offset, _ in part.kernel]
+        return [offset for part in (*self.parts, self.unknown) for offset, _ in part.neighbourhood]
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +189,7 @@ class Rates:
     the likeliest of these, or with `purpose` a drawn one.
     """
 
-    kernel: Kernel
+    neighbourhood: Neighbourhood
     classes: np.ndarray
     tables: tuple[np.ndarray, ...]
     purpose: int | None
@@ -197,7 +203,7 @@ class Rates:
             algebra.look_up(
                 table,
                 algebra.centre(classes),
-                Part(self.kernel, kinds[j][self.classes])(algebra, cells),
+                Part(self.neighbourhood, kinds[j][self.classes])(algebra, cells),
             )
             for j, table in enumerate(self.tables)
         ]
@@ -215,7 +221,7 @@ class Rates:
 
     @property
     def offsets(self) -> list[Offset]:
-        return [offset for offset, _ in self.kernel]
+        return [offset for offset, _ in self.neighbourhood]
 
 
 Lookup = Sums | Matches | Tree | Blocks | Labels | Rates

@@ -1,13 +1,13 @@
-"""The usual neighbourhoods, as kernels."""
+"""The usual neighbourhoods."""
 
 from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
 
-from cagpu_backends.program import Offset
+from cagpu_backends.operations import Offset
 
-Kernel = tuple[tuple[Offset, int], ...]
+Neighbourhood = tuple[tuple[Offset, int], ...]
 """Offsets with their weights, in reading order."""
 
 SHAPES = ("moore", "vonneumann", "circular")
@@ -16,29 +16,29 @@ MOST_RADIUS = 500
 MOST_NEIGHBOURS = (2 * MOST_RADIUS + 1) ** 2
 
 
-def kernel_of(weights: np.ndarray) -> Kernel:
+def neighbourhood_of(weights: np.ndarray) -> Neighbourhood:
     """The non-zero entries of an array with odd sides, as offsets from its middle."""
     offsets = np.argwhere(weights) - np.array(weights.shape) // 2
     return tuple(zip(map(tuple, offsets.tolist()), weights[weights != 0].tolist(), strict=True))
 
 
-def counting(offsets: Iterable[Offset]) -> Kernel:
-    """The kernel that counts each offset once."""
+def counting(offsets: Iterable[Offset]) -> Neighbourhood:
+    """The neighbourhood that counts each offset once."""
     return tuple((offset, 1) for offset in sorted(offsets))
 
 
-def digits(offsets: Iterable[Offset], base: int) -> Kernel:
-    """The kernel whose sum is a pattern's label: the first offset is the lowest digit."""
+def digits(offsets: Iterable[Offset], base: int) -> Neighbourhood:
+    """The neighbourhood whose sum is a pattern's label: the first offset is the lowest digit."""
     return tuple(sorted((offset, base**place) for place, offset in enumerate(offsets)))
 
 
-def radius_of(kernel: Kernel) -> int:
+def radius_of(neighbourhood: Neighbourhood) -> int:
     """The greatest distance along any axis."""
-    return max((max(map(abs, offset)) for offset, _ in kernel), default=0)
+    return max((max(map(abs, offset)) for offset, _ in neighbourhood), default=0)
 
 
 @lru_cache(maxsize=32)
-def neighbours(shape: str, radius: int, ndim: int) -> Kernel:
+def neighbours(shape: str, radius: int, ndim: int) -> Neighbourhood:
     """The cells of one of the `SHAPES` around a centre, without the centre."""
     if shape not in SHAPES:
         raise ValueError(f"the neighbourhood {shape!r} is not one of {', '.join(SHAPES)}")
@@ -55,15 +55,15 @@ def neighbours(shape: str, radius: int, ndim: int) -> Kernel:
     else:
         inside = (distances.max(axis=0) if shape == "moore" else distances.sum(axis=0)) <= radius
     inside[(radius,) * ndim] = False
-    return kernel_of(inside.astype(int))
+    return neighbourhood_of(inside.astype(int))
 
 
-def shape_of(kernel: Kernel, ndim: int) -> tuple[str, int] | None:
-    """The name and radius of a kernel that `neighbours` makes."""
-    radius = radius_of(kernel)
+def shape_of(neighbourhood: Neighbourhood, ndim: int) -> tuple[str, int] | None:
+    """The name and radius of a neighbourhood that `neighbours` makes."""
+    radius = radius_of(neighbourhood)
     if not radius or (2 * radius + 1) ** ndim > MOST_NEIGHBOURS:
         return None
-    return next(((s, radius) for s in SHAPES if neighbours(s, radius, ndim) == kernel), None)
+    return next(((s, radius) for s in SHAPES if neighbours(s, radius, ndim) == neighbourhood), None)
 
 
 MOORE = neighbours("moore", 1, 2)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from cagpu.rules.lookups import Sums
-from cagpu.rules.neighbourhoods import Kernel
-from cagpu.rules.update import Odds, Update, compact
+from cagpu.rules.neighbourhoods import Neighbourhood
+from cagpu.rules.update import Distribution, Update, compact
 
 
-def distinct_odds(probabilities: np.ndarray) -> tuple[np.ndarray, Odds]:
+def distinct_rows(probabilities: np.ndarray) -> tuple[np.ndarray, Distribution]:
     """Split `[..., next state]` into the distinct rows, and which of them each entry has."""
     flat = np.ascontiguousarray(probabilities.reshape(-1, probabilities.shape[-1]), float)
     keys = flat.view(f"V{flat.shape[1] * flat.itemsize}").ravel()
@@ -16,10 +16,12 @@ def distinct_odds(probabilities: np.ndarray) -> tuple[np.ndarray, Odds]:
     order = np.argsort(first)
     rows = flat[first[order]]
     table = compact(np.argsort(order)[which].reshape(probabilities.shape[:-1]))
-    return table, Odds.of(rows / rows.sum(axis=1, keepdims=True))
+    return table, Distribution.of(rows / rows.sum(axis=1, keepdims=True))
 
 
-def with_odds(ndim: int, kernel: Kernel, values: np.ndarray, probabilities: np.ndarray) -> Update:
+def with_probabilities(
+    ndim: int, neighbourhood: Neighbourhood, values: np.ndarray, probabilities: np.ndarray
+) -> Update:
     """The rule with `probabilities[centre, sum, next state]`."""
-    table, odds = distinct_odds(probabilities)
-    return Update(ndim, len(values), Sums(kernel, values, table), odds)
+    table, odds = distinct_rows(probabilities)
+    return Update(ndim, len(values), Sums(neighbourhood, values, table), odds)

@@ -87,7 +87,7 @@ def _unmodified(text: str, beside: Sequence[Path]) -> Rule:
     if not base or golly.find(text, golly.chosen_folders(beside)):
         return _by_name(text, beside)
     name = "Life" if plain.lower() == "life" else str(base)
-    return Rule(history.with_history(base._update), name + history.SUFFIX, colours=history.COLOURS)
+    return Rule(history.with_history(base.update), name + history.SUFFIX, colours=history.COLOURS)
 
 
 def _modified(text: str, beside: Sequence[Path]) -> Rule:

@@ -15,12 +15,12 @@ from cagpu.rules import notations
 from cagpu.rules.checks import checked_offsets, checked_states, on_host, probability, whole_numbers
 from cagpu.rules.golly import Colours
 from cagpu.rules.lookups import MOST_ENTRIES, Blocks, require_entries
-from cagpu.rules.neighbourhoods import MOST_AXES, MOST_RADIUS, digits, kernel_of
+from cagpu.rules.neighbourhoods import MOST_AXES, MOST_RADIUS, digits, neighbourhood_of
 from cagpu.rules.notations import generations, margolus
-from cagpu.rules.probabilities import with_odds
+from cagpu.rules.probabilities import with_probabilities
 from cagpu.rules.simplify import by_sums, by_table
 from cagpu.rules.update import CHANCES, MOST_STATES, Chance, Update
-from cagpu_backends.program import Offset
+from cagpu_backends.operations import Offset
 
 # About ten seconds of calls to a Python function.
 _MOST_CALLS = 1 << 24
@@ -36,17 +36,21 @@ class Rule:
 
     Attributes
     ----------
+    name : str or None
+        What it is called if no notation spells it, such as the name of its Golly file.
+    update : Update
+        Its definition, in the private form that the rest of cagpu compiles.
     colours : tuple of (state, (red, green, blue))
         The colours that its Golly file gives, if any.
     """
 
-    _update: Update
-    _name: str | None = field(default=None, compare=False)
+    update: Update
+    name: str | None = field(default=None, compare=False)
     _offsets: tuple[Offset, ...] | None = field(default=None, compare=False)
     colours: Colours = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self._update, Update):
+        if not isinstance(self.update, Update):
             raise TypeError(
                 f"Rule is not called directly. Write cagpu.rule({self._update!r:.60}), or use "
                 "Rule.from_table, from_sums, from_function or from_probabilities."
@@ -83,7 +87,9 @@ class Rule:
                 f"to {sums - 1}, so it needs {sums}."
             )
         return cls(
-            by_sums(weights.ndim, kernel_of(weights), whole_numbers("table", table, states - 1))
+            by_sums(
+                weights.ndim, neighbourhood_of(weights), whole_numbers("table", table, states - 1)
+            )
         )
 
     @classmethod
@@ -131,40 +137,55 @@ class Rule:
             )
         values = np.arange(states, dtype=np.uint8)
         return cls(
-            with_odds(len(cells[0]), digits(cells, states), values, odds[None]), _offsets=cells
+            with_probabilities(len(cells[0]), digits(cells, states), values, odds[None]),
+            _offsets=cells,
         )
 
     @property
     def states(self) -> int:
         """The number of states."""
-        return self._update.states
+        return self.update.states
 
     @property
     def ndim(self) -> int:
         """The number of space axes."""
-        return self._update.ndim
+        return self.update.ndim
 
     @property
     def offsets(self) -> tuple[Offset, ...]:
         """The neighbourhood: as it was given, or else in reading order with the centre."""
-        return self._offsets or self._update.offsets
+        return self._offsets or self.update.offsets
+
+    @property
+    def reach(self) -> Offset:
+        """How many cells the neighbourhood extends from the centre, along each axis."""
+        return self.update.reach
+
+    @property
+    def has_blocks(self) -> bool:
+        """Whether it is a Margolus rule, whose 2x2 blocks shift in every other generation."""
+        return self.update.has_blocks
 
     @property
     def is_random(self) -> bool:
         """Whether the result depends on a seed."""
-        return self._update.is_random
+        return self.update.is_random
 
     @property
     def has_b0(self) -> bool:
         """Whether it is a plain 2-D rule of two states that gives birth in empty space."""
         is_plain = (self.ndim, self.states) == (2, 2) and not self.is_random
-        found = generations.conditions(self._update) if is_plain else None
+        found = generations.conditions(self.update) if is_plain else None
         return bool(found and found[1][0])
 
     @cached_property
     def notation(self) -> str | None:
         """The text that `cagpu.rule` turns back into this rule, or None if there is none."""
-        return notations.spell(self._update) or self._name
+        return notations.spell(self.update) or self.name
+
+    def with_offsets(self, offsets: Sequence[Offset]) -> Rule:
+        """An equal rule whose `offsets` are these, for a neighbourhood in an order of your own."""
+        return replace(self, _offsets=tuple(offsets))
 
     def with_noise(self, p: float) -> Rule:
         """Turn each new cell into a uniformly drawn other state with probability `p`."""
@@ -180,12 +201,12 @@ class Rule:
 
     def second_order(self) -> Rule:
         """Make ``new = (rule(now) - before) % k``, on the states ``now + k * before``."""
-        plain = self._update.order == 1 and self._update.after is None and not self.is_random
+        plain = self.update.order == 1 and self.update.output_table is None and not self.is_random
         if not plain or self.states**2 > MOST_STATES:
             raise ValueError(
                 f"{self} has no second order; that takes a plain rule of 16 states at most."
             )
-        return self._extended(replace(self._update, states=self.states**2, order=2), "order=2")
+        return self._extended(replace(self.update, states=self.states**2, order=2), "order=2")
 
     def inverse(self) -> Rule:
         """The rule that undoes a second-order rule, or a block rule that is a permutation.
@@ -193,9 +214,9 @@ class Rule:
         Blocks alternate with the generation, so undo a run that ended at generation `n` with
         ``generation=n + 1``.
         """
-        update = self._update
+        update = self.update
         if update.order != 1 and not update.is_random:
-            name = self._name and f"{self._name.rpartition('=')[0]}={-update.order}"
+            name = self.name and f"{self.name.rpartition('=')[0]}={-update.order}"
             return Rule(replace(update, order=-update.order), name, self._offsets)
         if isinstance(update.lookup, Blocks) and not update.is_random:
             replacements = margolus.replacements_of(update.lookup)
@@ -206,13 +227,13 @@ class Rule:
         )
 
     def _with_chance(self, kind: Literal["noise", "async"], p: float, neutral: int) -> Rule:
-        chances = self._update.chances
+        chances = self.update.chances
         if p == neutral:
             return self
         if len(chances) == _MOST_CHANCES:
             raise ValueError(f"a rule takes noise or async {_MOST_CHANCES} times at most.")
         chance = Chance.of(kind, p, CHANCES + len(chances))
-        return self._extended(replace(self._update, chances=(*chances, chance)), f"{kind}={p!r}")
+        return self._extended(replace(self.update, chances=(*chances, chance)), f"{kind}={p!r}")
 
     def _extended(self, update: Update, suffix: str) -> Rule:
         return Rule(

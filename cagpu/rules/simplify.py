@@ -12,13 +12,13 @@ from cagpu.rules.neighbourhoods import (
     HEXAGONAL,
     MOORE,
     VON_NEUMANN,
-    Kernel,
+    Neighbourhood,
     counting,
     digits,
     radius_of,
 )
 from cagpu.rules.update import Update, compact
-from cagpu_backends.program import Offset
+from cagpu_backends.operations import Offset
 
 # A table up to this size is searched for structure, and is one stage of a tree.
 _MOST_FLAT = 1 << 19
@@ -29,35 +29,37 @@ RING = digits([offset for offset, _ in MOORE], 2)
 """The eight neighbours as the bits of a label, north-west lowest."""
 
 
-def sums_of(kernel: Kernel, values: np.ndarray) -> np.ndarray:
-    """A kernel's sum for every pattern of its cells, which have an axis each."""
+def sums_of(neighbourhood: Neighbourhood, values: np.ndarray) -> np.ndarray:
+    """A neighbourhood's sum for every pattern of its cells, which have an axis each."""
     total = np.zeros((), np.int32)
-    for _, weight in kernel:
+    for _, weight in neighbourhood:
         total = np.add.outer(total, weight * values.astype(np.int32))
     return total
 
 
-def by_sums(ndim: int, kernel: Kernel, table: np.ndarray) -> Update:
-    """The rule `table[centre, sum(kernel * neighbours)]`."""
-    return by_counted(ndim, kernel, np.arange(len(table)), table)
+def by_sums(ndim: int, neighbourhood: Neighbourhood, table: np.ndarray) -> Update:
+    """The rule `table[centre, sum(weight * neighbours)]`."""
+    return by_counted(ndim, neighbourhood, np.arange(len(table)), table)
 
 
-def by_counted(ndim: int, kernel: Kernel, values: np.ndarray, table: np.ndarray) -> Update:
-    """The rule `table[centre, sum(kernel * values[neighbours])]`."""
+def by_counted(
+    ndim: int, neighbourhood: Neighbourhood, values: np.ndarray, table: np.ndarray
+) -> Update:
+    """The rule `table[centre, sum(weight * values[neighbours])]`."""
     states, centre, values = len(table), (0,) * ndim, compact(values)
-    weight = dict(kernel).get(centre, 0)
-    kernel = tuple(term for term in kernel if term[0] != centre)
-    sums = np.arange(sum(w for _, w in kernel) * int(values.max()) + 1)
+    weight = dict(neighbourhood).get(centre, 0)
+    neighbourhood = tuple(term for term in neighbourhood if term[0] != centre)
+    sums = np.arange(sum(w for _, w in neighbourhood) * int(values.max()) + 1)
     table = compact(
         np.array([row[weight * v + sums] for v, row in zip(values.tolist(), table, strict=True)])
     )
-    radius = max(radius_of(kernel), 1)
+    radius = max(radius_of(neighbourhood), 1)
     if (ndim, states, radius) == (2, 2, 1) or (
         ndim == 1 and states ** (2 * radius + 1) <= MOST_NUMBERED
     ):
-        offsets = [centre, *(offset for offset, _ in kernel)]
-        return by_patterns(ndim, offsets, table[:, sums_of(kernel, values)])
-    return Update(ndim, states, Sums(kernel, values, table))
+        offsets = [centre, *(offset for offset, _ in neighbourhood)]
+        return by_patterns(ndim, offsets, table[:, sums_of(neighbourhood, values)])
+    return Update(ndim, states, Sums(neighbourhood, values, table))
 
 
 def by_table(ndim: int, offsets: Sequence[Offset], table: np.ndarray, states: int) -> Update:
@@ -91,10 +93,10 @@ def by_ring(table: np.ndarray) -> Update:
     """The rule `table[centre, label in RING of the neighbours in state 1]`."""
     states, table = len(table), compact(table)
     alive = (np.arange(states) == 1).astype(np.uint8)
-    for kernel in (MOORE, VON_NEUMANN, HEXAGONAL):
-        mask = sum(weight for offset, weight in RING if (offset, 1) in kernel)
+    for neighbourhood in (MOORE, VON_NEUMANN, HEXAGONAL):
+        mask = sum(weight for offset, weight in RING if (offset, 1) in neighbourhood)
         if (short := _by_label(table, np.bitwise_count(np.arange(256) & mask))) is not None:
-            return Update(2, states, Sums(kernel, alive, short))
+            return Update(2, states, Sums(neighbourhood, alive, short))
     return Update(2, states, Sums(RING, alive, table))
 
 

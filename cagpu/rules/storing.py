@@ -1,6 +1,7 @@
 """Rules inside stored files: by notation where that says all, or else table by table.
 
-The names and fields of the classes here are part of every stored format.
+`_SCHEMA` fixes the words in a file, so classes and attributes can be renamed freely. Sweeps hash
+the same description, so no stored word, and no order of fields, may ever change.
 """
 
 from collections.abc import Mapping
@@ -10,39 +11,59 @@ import numpy as np
 
 from cagpu.rules import lookups, notations
 from cagpu.rules.rule import Rule
-from cagpu.rules.update import Chance, Odds, Update
+from cagpu.rules.update import Chance, Distribution, Update
 
-_KINDS = (
-    Rule,
-    Update,
-    Odds,
-    Chance,
-    lookups.Sums,
-    lookups.Matches,
-    lookups.Stage,
-    lookups.Tree,
-    lookups.Blocks,
-    lookups.Part,
-    lookups.Labels,
-    lookups.Rates,
-)
-_CLASSES = {kind.__name__: kind for kind in _KINDS}
+# For each stored kind: its class, and the attribute that holds each stored field.
+_SCHEMA: dict[str, tuple[type, dict[str, str]]] = {
+    "Rule": (
+        Rule,
+        {"_update": "update", "_name": "name", "_offsets": "_offsets", "colours": "colours"},
+    ),
+    "Update": (
+        Update,
+        {
+            "ndim": "ndim",
+            "states": "states",
+            "lookup": "lookup",
+            "odds": "distribution",
+            "order": "order",
+            "chances": "chances",
+            "after": "output_table",
+        },
+    ),
+    "Odds": (Distribution, {"outcomes": "outcomes", "last": "threshold"}),
+    "Chance": (Chance, {"kind": "kind", "last": "threshold", "purpose": "purpose"}),
+    "Sums": (lookups.Sums, {"kernel": "neighbourhood", "values": "values", "table": "table"}),
+    "Matches": (lookups.Matches, {"kernel": "neighbourhood", "wanted": "wanted", "table": "table"}),
+    "Stage": (lookups.Stage, {"kernel": "neighbourhood", "table": "table"}),
+    "Tree": (lookups.Tree, {"stages": "stages", "values": "values"}),
+    "Blocks": (lookups.Blocks, {"table": "table"}),
+    "Part": (lookups.Part, {"kernel": "neighbourhood", "values": "values"}),
+    "Labels": (
+        lookups.Labels,
+        {"parts": "parts", "table": "table", "unknown": "unknown", "beyond": "beyond"},
+    ),
+    "Rates": (
+        lookups.Rates,
+        {"kernel": "neighbourhood", "classes": "classes", "tables": "tables", "purpose": "purpose"},
+    ),
+}
+_KIND_OF_CLASS = {cls: kind for kind, (cls, _) in _SCHEMA.items()}
 
 
 def describe(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """Turn rules, alone or in tuples, into JSON values, and add their tables to `arrays`."""
-    if isinstance(value, Rule) and not value.colours and (text := notations.spell(value._update)):
+    if isinstance(value, Rule) and not value.colours and (text := notations.spell(value.update)):
         return {"notation": text}
     if isinstance(value, np.ndarray):
         arrays[name := f"table{len(arrays)}"] = value
         return {"array": name}
     if isinstance(value, tuple):
         return [describe(each, arrays) for each in value]
-    if type(value) in _KINDS:
-        fields = {
-            name: describe(getattr(value, name), arrays) for name in value.__dataclass_fields__
-        }
-        return {"class": type(value).__name__, "fields": fields}
+    if kind := _KIND_OF_CLASS.get(type(value)):
+        _, attributes = _SCHEMA[kind]
+        fields = {word: describe(getattr(value, name), arrays) for word, name in attributes.items()}
+        return {"class": kind, "fields": fields}
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -58,6 +79,7 @@ def restore(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         return Rule(update)
     if "array" in value:
         return arrays[value["array"]]
-    return _CLASSES[value["class"]](
-        **{name: restore(each, arrays) for name, each in value["fields"].items()}
+    cls, attributes = _SCHEMA[value["class"]]
+    return cls(
+        **{name: restore(value["fields"][word], arrays) for word, name in attributes.items()}
     )

@@ -11,42 +11,44 @@ import numpy as np
 from cagpu.rules.algebra import Algebra, Integers, Number
 from cagpu.rules.lookups import Blocks, Lookup, Rates, Sums
 from cagpu.rules.threefry import below
-from cagpu_backends.program import ONES, Offset
+from cagpu_backends.operations import ONES, Offset
 
 MOST_STATES = 256
 # Purposes of random draws. A rule's chances take the numbers from CHANCES on.
-SOUP, AGENTS, ODDS, CHANCES = range(4)
+SOUP, AGENTS, OUTCOME, CHANCES = range(4)
 
 
 @dataclass(frozen=True, eq=False)
-class Odds:
+class Distribution:
     """Rows of probabilities, as `outcomes[row, how many of last[row] a draw exceeds]`."""
 
     outcomes: np.ndarray
-    last: tuple[np.ndarray, ...]
+    threshold: tuple[np.ndarray, ...]
 
     @classmethod
-    def of(cls, probabilities: np.ndarray) -> Odds:
+    def of(cls, probabilities: np.ndarray) -> Distribution:
         """Round rows that sum to 1 to multiples of 2**-32. What is impossible stays so."""
         edges = np.rint(np.cumsum(probabilities, axis=1) * 2.0**32).astype(np.int64)
         possible = np.diff(edges, axis=1, prepend=0) > 0
         order = np.argsort(~possible, axis=1, kind="stable")[:, : possible.sum(axis=1).max()]
-        last = np.where(possible, edges - 1, ONES)
-        last = np.take_along_axis(last, order[:, :-1], axis=1).astype(np.uint32)
-        return cls(order.astype(np.uint8), tuple(np.ascontiguousarray(last.T)))
+        threshold = np.where(possible, edges - 1, ONES)
+        threshold = np.take_along_axis(threshold, order[:, :-1], axis=1).astype(np.uint32)
+        return cls(order.astype(np.uint8), tuple(np.ascontiguousarray(threshold.T)))
 
     def __call__(self, algebra: Integers, row: Number) -> Number:
-        draw, _ = algebra.draw(ODDS)
-        passed = [(1, algebra.less(algebra.look_up(last, row), draw)) for last in self.last]
+        draw, _ = algebra.draw(OUTCOME)
+        passed = [
+            (1, algebra.less(algebra.look_up(threshold, row), draw)) for threshold in self.threshold
+        ]
         return algebra.look_up(self.outcomes, row, algebra.add(passed))
 
 
 @dataclass(frozen=True, eq=False)
 class Chance:
-    """Something that happens to a cell when a random word is at most `last`."""
+    """Something that happens to a cell when a random word is at most `threshold`."""
 
     kind: Literal["noise", "async"]
-    last: np.ndarray
+    threshold: np.ndarray
     purpose: int
 
     @classmethod
@@ -56,7 +58,7 @@ class Chance:
 
     def __call__(self, algebra: Integers, old: Number, new: Number, states: int) -> Number:
         draw, choice = algebra.draw(self.purpose)
-        missed = algebra.less(algebra.look_up(self.last), draw)
+        missed = algebra.less(algebra.look_up(self.threshold), draw)
         if self.kind == "async":
             return algebra.select(missed, old, new)
         if states == 2:
@@ -72,12 +74,12 @@ class Update:
     ndim: int
     states: int
     lookup: Lookup
-    odds: Odds | None = None
+    distribution: Distribution | None = None
     """If given, the look-up picks one of its rows."""
     order: int = 1
     """2 for a second-order rule, whose state is `now + k * before`; -2 for its inverse."""
     chances: tuple[Chance, ...] = ()
-    after: np.ndarray | None = None
+    output_table: np.ndarray | None = None
     """If given, the state is `after[outcome of the look-up and odds, the cell's state]`."""
 
     def __call__(self, algebra: Algebra, cells: Number, *frozen: Number) -> Number:
@@ -87,10 +89,10 @@ class Update:
             seen, combined = self._second_order_tables
             result = self.lookup(algebra, algebra.look_up(seen, cells))
             new = algebra.look_up(combined, result, algebra.centre(cells))
-        if self.odds:
-            new = self.odds(cast(Integers, algebra), new)
-        if self.after is not None:
-            new = algebra.look_up(self.after, new, algebra.centre(cells))
+        if self.distribution:
+            new = self.distribution(cast(Integers, algebra), new)
+        if self.output_table is not None:
+            new = algebra.look_up(self.output_table, new, algebra.centre(cells))
         for chance in self.chances:
             new = chance(cast(Integers, algebra), algebra.centre(cells), new, self.states)
         return algebra.select(frozen[0], algebra.centre(cells), new) if frozen else new
@@ -115,7 +117,7 @@ class Update:
     @property
     def is_random(self) -> bool:
         draws = isinstance(self.lookup, Rates) and self.lookup.purpose is not None
-        return bool(self.odds or self.chances or draws)
+        return bool(self.distribution or self.chances or draws)
 
     @property
     def has_blocks(self) -> bool:
@@ -158,14 +160,14 @@ def _parts(value: Any) -> list[Any]:
     return [getattr(value, name) for name in value.__dataclass_fields__]
 
 
-def _is_kernel(value: tuple[Any, ...]) -> bool:
+def _is_neighbourhood(value: tuple[Any, ...]) -> bool:
     return not value or isinstance(value[0], tuple)
 
 
 def _key(value: Any, *, entries: bool) -> Any:
     if isinstance(value, np.ndarray):
         return (value.shape, compact(value).tobytes()) if entries else value.shape
-    if isinstance(value, tuple) and not _is_kernel(value):
+    if isinstance(value, tuple) and not _is_neighbourhood(value):
         return tuple(_key(part, entries=entries) for part in value)
     if hasattr(value, "__dataclass_fields__"):
         return type(value), *(_key(part, entries=entries) for part in _parts(value))
@@ -185,7 +187,7 @@ def stacked(values: list[Any]) -> Any:
     if isinstance(first, np.ndarray):
         tables = np.array(values)
         return first if (tables == first).all() else tables
-    if isinstance(first, tuple) and not _is_kernel(first):
+    if isinstance(first, tuple) and not _is_neighbourhood(first):
         return tuple(stacked(list(parts)) for parts in zip(*values, strict=True))
     if is_dataclass(first) and not isinstance(first, type):
         names = first.__dataclass_fields__

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import whole
+from cagpu.arrays import check_int
 from cagpu.rules import elementary as classes
 from cagpu.rules.checks import checked_states
 from cagpu.rules.neighbourhoods import neighbours
 from cagpu.rules.notations.wolfram import number_of
-from cagpu.seeds import Seed, settled
+from cagpu.seeds import Seed, resolve_seed
 
 _MOST_RULES = 10_000_000
 _COUNTS = ["".join(str(n) for n in range(9) if bits >> n & 1) for bits in range(512)]
@@ -59,10 +59,10 @@ def totalistic(
     seed: Seed = 0,
 ) -> Family:
     """A random sample of totalistic rules. If `quiescent`, they leave empty space empty."""
-    k, first = checked_states(states), settled(seed)
-    sums = (len(neighbours(neighbourhood, whole("radius", radius), whole("ndim", ndim))) + 1) * (
-        k - 1
-    ) + 1
+    k, first = checked_states(states), resolve_seed(seed)
+    sums = (
+        len(neighbours(neighbourhood, check_int("radius", radius), check_int("ndim", ndim))) + 1
+    ) * (k - 1) + 1
 
     def notation(n: int) -> str:
         digits = np.random.default_rng([first, n]).integers(k, size=sums) * (
@@ -72,7 +72,7 @@ def totalistic(
             f"code={number_of(digits, k)},k={k},r={radius},d={ndim},neighbourhood={neighbourhood}"
         )
 
-    return Family(whole("count", count, 1), notation)
+    return Family(check_int("count", count, 1), notation)
 
 
 def parameters(template: str, **values: Iterable[Any]) -> Family:

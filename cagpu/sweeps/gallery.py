@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cagpu import plot
-from cagpu.arrays import whole
+from cagpu.arrays import check_int
 from cagpu.evolution.functions import evolve, history
 from cagpu.evolution.windows import everything
 from cagpu.plot.figures import Axes
@@ -46,7 +46,7 @@ def sweep_gallery(
     best = (
         table.dropna(subset=by)
         .sort_values(by, ascending=lowest, kind="stable")
-        .head(whole("count", count, 1))
+        .head(check_int("count", count, 1))
     )
     grids, labels, device = [], [], backend_named(backend)
     given = [] if rules is None else list(zip(*checked_rules(rules, [])[:2], strict=True))

@@ -23,7 +23,7 @@ def of_rule(spec: Rule | str) -> str:
     if isinstance(spec, str):
         return spec
     tables: dict[str, np.ndarray] = {}
-    description = describe(spec._update, tables)
+    description = describe(spec.update, tables)
     return digest([description, [_of_array(each.astype("<i8")) for each in tables.values()]])
 
 

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from cagpu.arrays import as_cells, as_shape, to_numpy, whole
+from cagpu.arrays import as_cells, as_shape, check_int, to_numpy
 from cagpu.evolution.setting import Boundary, is_list_of_rules, setting_for
 from cagpu.measures.named import OF_GRIDS, Measure, checked_measures
 from cagpu.patterns.pattern import Pattern
@@ -81,8 +81,8 @@ class Plan:
     ) -> None:
         several = isinstance(shape, list | tuple) and shape and np.iterable(shape[0])
         self.shapes = [as_shape(each) for each in (shape if several else [shape])]
-        self.steps = whole("steps", steps)
-        self.every = None if every is None else whole("every", every, 1)
+        self.steps = check_int("steps", steps)
+        self.every = None if every is None else check_int("every", every, 1)
         if self.every and self.every > self.steps > 0:
             raise ValueError(
                 f"every is {every}, more than the {steps} steps, so only the first grids would be "
@@ -96,7 +96,7 @@ class Plan:
         self.sizes = tuple(map(len, (self.shapes, rules, self.starts, densities, seeds)))
         self._require_table()
         self.densities = np.array([probability("a density", each) for each in densities])
-        self.seeds = np.array([whole("a seed", each, bits=63) for each in seeds], np.int64)
+        self.seeds = np.array([check_int("a seed", each, bits=63) for each in seeds], np.int64)
         self.columns = rules.columns if isinstance(rules, Family) else {}
         names = [*KEYS, *self.columns, *self.measures]
         if clash := [name for name in names if names.count(name) > 1]:
@@ -261,12 +261,10 @@ def checked_rules(
         for shape in shapes:
             if len(shape) != found.ndim:
                 raise ValueError(f"{found} is {found.ndim}-D, but the shape is {shape}.")
-        text = notations.spell(found._update)
+        text = notations.spell(found.update)
         labels.append(text or found.notation or f"rule {number}")
         kept.append(text or found)
-        is_slow |= (
-            found.is_random or (not text and len(found.offsets) > 3) or max(found._update.reach) > 3
-        )
+        is_slow |= found.is_random or (not text and len(found.offsets) > 3) or max(found.reach) > 3
     return np.array(list(map(str, rules)) if named else labels, object), kept, is_slow
 
 

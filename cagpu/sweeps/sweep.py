@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import whole
+from cagpu.arrays import check_int
 from cagpu.evolution.pacing import progress_bar
 from cagpu.evolution.setting import Boundary
 from cagpu.files import PathLike
@@ -66,7 +66,9 @@ def sweep(
         text in the column `error`, and are reported in a warning.
     """
     plan = Plan(rules, shape, steps, densities, seeds, measures, boundary, start, every)
-    sizes = plan.block_sizes() if batch is None else [whole("batch", batch, 1)] * len(plan.shapes)
+    sizes = (
+        plan.block_sizes() if batch is None else [check_int("batch", batch, 1)] * len(plan.shapes)
+    )
     results = _Results(plan, sizes, None if out is None else Path(out))
 
     def run(jobs: Iterator[tuple[int, Job]]) -> Generator[tuple[int, Outcome], None, None]:

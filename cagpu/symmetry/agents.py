@@ -10,8 +10,10 @@ from typing import Any
 from cagpu.rules.threefry import below, scaled, threefry
 from cagpu.rules.update import AGENTS
 from cagpu.symmetry.maps import maps_of, turns
-from cagpu_backends.program import Program, Tracer, Wire
-from cagpu_backends.protocol import FEED
+from cagpu_backends.convention import INPUTS
+from cagpu_backends.operations import Op, Table
+from cagpu_backends.program import Program
+from cagpu_backends.tracing import Tracer, Wire
 
 ACTIVE = 1 << 31
 MOST_SIDE = 1 << 14
@@ -19,7 +21,9 @@ RECRUITMENTS = ("passive", "context_free", "context_sensitive")
 SAMPLINGS = ("informed", "uniform")
 # After the agents: the grids; for each agent its grid, and where that grid's foreground cells
 # begin and how many they are; for each foreground cell its place, and likewise those of its state.
-GRIDS, MEMBER, FIRST_CELL, CELLS, PLACES, FIRST_ALIKE, ALIKE = range(FEED + 1, FEED + 8)
+GRIDS, MEMBER, FIRST_CELL, CELLS, PLACES, FIRST_ALIKE, ALIKE = range(
+    INPUTS.number + 1, INPUTS.number + 8
+)
 
 
 def parts(word: Any) -> tuple[Any, Any]:
@@ -39,17 +43,20 @@ class _Agent:
         *self.seed, self.iteration, self.height, self.width, self.count = map(
             self.tracer.scalar, range(6)
         )
-        self.select: Callable[..., Wire] = lambda *wires: self.tracer.emit("select", *wires)
+        self.select: Callable[..., Wire] = self.tracer.select
 
     def trace(self, recruitment: str) -> Program:
-        emit, member = self.tracer.emit, self.own(MEMBER)
+        member = self.own(MEMBER)
         key = threefry(
             (self.seed[0], self.seed[1]),
-            (self.iteration + emit("step"), self.tracer.constant(AGENTS)),
+            (self.iteration + self.tracer.step(), self.tracer.constant(AGENTS)),
         )
-        number = emit("coordinate", detail=0) - member * self.count
+        number = self.tracer.coordinate(0) - member * self.count
         (poll, test), (first, second) = (threefry(key, (number, member * 2 + i)) for i in (0, 1))
-        me, other = self.own(FEED), self.entry(FEED, member * self.count + scaled(poll, self.count))
+        me, other = (
+            self.own(INPUTS.number),
+            self.entry(INPUTS.number, member * self.count + scaled(poll, self.count)),
+        )
         fresh = (
             self.informed_centre(first, second)
             if self.informed
@@ -58,7 +65,7 @@ class _Agent:
         leaves = {
             "passive": self.tracer.constant(0),
             "context_free": other >> 31,
-            "context_sensitive": emit("eq", me, other),
+            "context_sensitive": me == other,
         }[recruitment]
         stays = me if recruitment == "passive" else self.select(leaves, fresh, me)
         centre = self.select(me >> 31, stays, self.select(other >> 31, other, fresh)) & ACTIVE - 1
@@ -115,22 +122,22 @@ class _Agent:
             mirror >>= 1
         start = self.own(MEMBER) * self.height * self.width
         cells = (
-            self.tracer.emit("gather", start + place, detail=(GRIDS, 1))
+            self.tracer.gather(Table(GRIDS, 1), start + place)
             for place in (i * self.width + j, images[0])
         )
-        return self.tracer.emit("eq", *cells)
+        return self.tracer.emit(Op.EQ, *cells)
 
     def foreground(self, draw: Wire) -> Wire:
         return self.own(FIRST_CELL) + scaled(draw, self.own(CELLS))
 
     def own(self, table: int) -> Wire:
-        return self.tracer.emit("read", 0, detail=(table, 4))
+        return self.tracer.read(Table(table, 4))
 
     def entry(self, table: int, index: Wire) -> Wire:
-        return self.tracer.emit("gather", index, detail=(table, 4))
+        return self.tracer.gather(Table(table, 4), index)
 
     def wrapped(self, value: Wire, length: Wire, most: int = 3) -> Wire:
         """`value % length`, below `most` lengths. A difference below 0 wraps to a huge one."""
         for place in reversed(range((most - 1).bit_length())):
-            value = self.tracer.emit("min", value, value - (length << place))
+            value = self.tracer.minimum(value, value - (length << place))
         return value

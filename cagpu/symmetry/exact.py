@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import as_cells, to_numpy, whole
+from cagpu.arrays import as_cells, check_int, to_numpy
 from cagpu.patterns.pattern import cropped
 from cagpu.symmetry.centres import Centre, Centres, nested, placed
 from cagpu.symmetry.maps import MAPS, MIRRORS, representatives, turns
@@ -64,7 +64,7 @@ def find_symmetry(
     >>> find_symmetry(np.pad([[1, 2], [2, 1]], [(3, 6), (1, 4)]), top=1)
     [<point at (3.5, 1.5), score 1.000>]
     """
-    backend, top, found = backend_of(grid), whole("top", top, 1), []
+    backend, top, found = backend_of(grid), check_int("top", top, 1), []
     with backend.active():
         scorer = Scorer(grid, symmetry, radius, boundary)
         height, width = scorer.shape

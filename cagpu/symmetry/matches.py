@@ -6,8 +6,11 @@ from itertools import product
 import numpy as np
 
 from cagpu.symmetry.maps import Map
-from cagpu_backends.program import Program, Tracer
-from cagpu_backends.protocol import FEED, Array, Backend
+from cagpu_backends.convention import INPUTS
+from cagpu_backends.operations import Table
+from cagpu_backends.program import Program
+from cagpu_backends.protocol import Array, Backend
+from cagpu_backends.tracing import Tracer
 
 # Up to this sum of squares the rounding of a float32 transform stays far below a half.
 _MOST_ENERGY_IN_FLOAT32 = 1 << 18
@@ -96,7 +99,7 @@ def in_windows(
             np.column_stack([*pairs, weights]), ((0, -len(weights) % _PAIRS), (0, 0))
         ).astype(np.uint32)
         sums = xp.zeros(len(flat) - 2 * first, np.uint32)
-        rounds = max(1, backend.piece // 4 // len(flat))
+        rounds = max(1, backend.chunk_cells // 4 // len(flat))
         for start in range(
             0, len(table) * (not turn.swaps or parities[0] == parities[1]), rounds * _PAIRS
         ):
@@ -127,13 +130,9 @@ def widened(backend: Backend, grids: Array, margin: int, periodic: bool) -> Arra
 @cache
 def _window_program() -> Program:
     tracer = Tracer(1)
-    total, start = tracer.emit("read", 0, detail=(FEED, 4)), tracer.emit("step") * (3 * _PAIRS)
+    total, start = tracer.read(INPUTS), tracer.step() * (3 * _PAIRS)
     for pair in range(_PAIRS):
-        *shifts, weight = (
-            tracer.emit("gather", start + (3 * pair + i), detail=(2, 4)) for i in range(3)
-        )
-        one, other = (tracer.emit("read", shift, detail=(1, 2)) for shift in shifts)
-        total += tracer.emit(
-            "select", tracer.emit("eq", one, other + (other & _OUTSIDE)), weight, 0
-        )
+        *shifts, weight = (tracer.gather(Table(2, 4), start + (3 * pair + i)) for i in range(3))
+        one, other = (tracer.read(Table(1, 2), shift) for shift in shifts)
+        total += tracer.select(one == other + (other & _OUTSIDE), weight, 0)
     return tracer.finish([total])

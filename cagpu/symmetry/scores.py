@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import as_cells, whole
+from cagpu.arrays import as_cells, check_int
 from cagpu.counting import tally_states
 from cagpu.symmetry import matches
 from cagpu.symmetry.maps import Map, maps_of, turns
@@ -29,7 +29,7 @@ class Scorer:
         self.symmetry = symmetry
         self.maps = maps_of(symmetry)
         self.periodic = boundary == "periodic"
-        self.radius = None if radius is None else whole("radius", radius, 1)
+        self.radius = None if radius is None else check_int("radius", radius, 1)
         if boundary not in ("periodic", "open"):
             raise ValueError(
                 f"boundary is {boundary!r}; choose 'periodic', or 'open' for a picture."

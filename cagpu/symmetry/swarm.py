@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import moved_to, whole
-from cagpu.seeds import Seed, settled
+from cagpu.arrays import check_int, moved_to
+from cagpu.seeds import Seed, resolve_seed
 from cagpu.symmetry.agents import MOST_SIDE, RECRUITMENTS, SAMPLINGS, iteration, parts
 from cagpu.symmetry.centres import Centres, nested
 from cagpu.symmetry.exact import scored_centres
@@ -16,7 +16,7 @@ from cagpu.symmetry.scores import Scorer
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.layout import ceil_div
 from cagpu_backends.memory import require_memory
-from cagpu_backends.program import ONES
+from cagpu_backends.operations import ONES
 from cagpu_backends.protocol import Array
 
 # The largest clusters, which are scored exactly.
@@ -87,13 +87,13 @@ class Swarm:
             if value not in choices:
                 raise ValueError(f"{name} is {value!r}; choose one of {choices}.")
         self.symmetry, self.recruitment, self.sampling = symmetry, recruitment, sampling
-        self.agents = None if agents is None else whole("agents", agents, 1)
-        self.seed = settled(seed)
+        self.agents = None if agents is None else check_int("agents", agents, 1)
+        self.seed = resolve_seed(seed)
         self._done, self._shape, self._words = 0, (), None
 
     def search(self, grid: Any, iterations: int = 100) -> Search:
         """Go on searching, on a torus with the shape of any earlier one."""
-        backend, iterations = backend_of(grid), whole("iterations", iterations, 1, 31)
+        backend, iterations = backend_of(grid), check_int("iterations", iterations, 1, 31)
         with backend.active():
             scorer = Scorer(grid, self.symmetry)
             members, (height, width) = len(scorer.grids), scorer.shape
@@ -121,7 +121,7 @@ class Swarm:
             )
             program = iteration(self.symmetry, self.recruitment, self.sampling)
             tables = self._tables(scorer, count)
-            most, counts = max(1, backend.piece // 32 // len(words)), []
+            most, counts = max(1, backend.chunk_cells // 32 // len(words)), []
             for done in range(0, iterations, most):
                 scalars = [
                     self.seed & ONES,
@@ -163,10 +163,10 @@ class Swarm:
         """Search each frame of a history, or a `Simulation` now and over its next `steps`."""
         if hasattr(source, "advance") == (steps is None):
             raise ValueError("Give `steps` with a Simulation, and none with a history.")
-        every = whole("every", every, 1)
+        every = check_int("every", every, 1)
         if steps is None:
             return (self.search(frame, iterations) for frame in source[::every])
-        frames = range(whole("steps", steps) // every + 1)
+        frames = range(check_int("steps", steps) // every + 1)
         return (
             self.search(source.advance(every * (frame > 0)).grid, iterations) for frame in frames
         )

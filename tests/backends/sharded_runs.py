@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import cagpu as ca
-from cagpu.plot.views import view_of
+from cagpu.pixels.views import view_of
 from cagpu_backends.xla.backend import ShardedBackend
 from tests.grids import assert_same, soup
 
@@ -60,7 +60,7 @@ if __name__ == "__main__":
         jax.distributed.initialize(
             sys.argv[1], 2, int(sys.argv[2]), coordinator_bind_address=sys.argv[1]
         )
-    ShardedBackend.piece = 128 * 64
+    ShardedBackend.chunk_cells = 128 * 64
     cases = [
         ("life,noise=0.1", (128, 40), "periodic"),
         ("critters", (68, 34), "fixed"),

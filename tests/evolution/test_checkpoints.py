@@ -32,7 +32,7 @@ RUNS = {
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_resumes_on_another_backend(backend, name, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "_PIECE", 64)
+    monkeypatch.setattr(checkpoints, "_CHUNK", 64)
     sim = RUNS[name](np.asarray).advance(7)
     sim.notes["owner"] = "a test"
     sim.save(tmp_path / "run")

@@ -128,7 +128,7 @@ def test_what_the_plane_cannot_hold_is_refused(rule, boundary, message):
 
 
 def test_a_soup_is_never_unpacked_whole(monkeypatch):
-    monkeypatch.setattr("cagpu_backends.cpu.backend.NumpyBackend.piece", 1 << 20)
+    monkeypatch.setattr("cagpu_backends.cpu.backend.NumpyBackend.chunk_cells", 1 << 20)
     ca.Simulation.random((64, 8192), "life").advance(1).population()  # compile first
     tracemalloc.start()
     ca.Simulation.random((8192, 8192), "life").advance(2).population()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import cagpu as ca
 from cagpu.rules.lowering import lower
 from cagpu.rules.lowering.synthesis import synthesise
-from cagpu_backends.program import Tracer
+from cagpu_backends.tracing import Tracer
 
 GATES = {
     "and": operator.and_,
@@ -23,9 +23,7 @@ def test_circuits_compute_their_tables_wherever_a_case_can_occur(inputs, top, se
     truth = np.random.default_rng(seed).integers(-1, top + 1, 1 << inputs)
     truth[0] = top
     tracer = Tracer(1)
-    program = tracer.finish(
-        synthesise(tracer, [tracer.emit("cell", detail=i) for i in range(inputs)], truth)
-    )
+    program = tracer.finish(synthesise(tracer, [tracer.cell(i) for i in range(inputs)], truth))
     values = []
     for op, operands, detail in program.instructions:
         if op in GATES:
@@ -37,10 +35,10 @@ def test_circuits_compute_their_tables_wherever_a_case_can_occur(inputs, top, se
 
 
 def test_life_is_a_small_circuit_and_a_list_of_rules_is_one_program():
-    assert lower([ca.rule("life")._update], "rows").program.cost <= 30
-    from cagpu_backends.cpu.sweep import compile_sweep
+    assert lower([ca.rule("life").update], "rows").program.cost <= 30
+    from cagpu_backends.cpu.kernel import compile_kernel
 
     ca.evolve(np.eye(9), ["B3/S23", "B2/S"])
-    compiled = compile_sweep.cache_info().misses
+    compiled = compile_kernel.cache_info().misses
     ca.evolve(np.eye(12), ["B36/S1", "B1/S8", "B07/S45"])
-    assert compile_sweep.cache_info().misses == compiled
+    assert compile_kernel.cache_info().misses == compiled

@@ -9,7 +9,7 @@ import numpy as np
 from cagpu_backends.layout import WORD, Layout, ceil_div
 from cagpu_backends.memory import free_host_memory
 from cagpu_backends.program import Program
-from cagpu_backends.protocol import Array, Backend, Field
+from cagpu_backends.protocol import Array, Backend, Stencil
 
 
 class NumpyBackend(Backend):
@@ -17,7 +17,7 @@ class NumpyBackend(Backend):
 
     name = "numpy"
     xp = np
-    piece = 1 << 25
+    chunk_cells = 1 << 25
     pace = 6e10
     interprets = True
 
@@ -39,10 +39,10 @@ class NumpyBackend(Backend):
         with fft.set_workers(thread_count()):
             yield fft
 
-    def field(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Field:
-        from cagpu_backends.cpu.field import CpuField
+    def stencil(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Stencil:
+        from cagpu_backends.cpu.stencil import CpuStencil
 
-        return CpuField(program, layout, tables)
+        return CpuStencil(program, layout, tables)
 
     def map(
         self, program: Program, values: Array, rounds: int, tables: Sequence[Array], scalars: Array

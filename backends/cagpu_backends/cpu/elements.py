@@ -5,14 +5,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from cagpu_backends.convention import INPUTS
 from cagpu_backends.cpu import tickets
 from cagpu_backends.cpu.ir import Function, Value, vector
 from cagpu_backends.cpu.jit import Library
 from cagpu_backends.cpu.job import Slot, read
 from cagpu_backends.cpu.threads import thread_count
 from cagpu_backends.cpu.vectors import Vectors
+from cagpu_backends.operations import Op
 from cagpu_backends.program import Program
-from cagpu_backends.protocol import FEED
 
 LANES = 16
 # Coordinates in a task, and operations that repay waking a thread.
@@ -91,8 +92,8 @@ def _compile(program: Program, lanes: int, counting: bool) -> Library:
         task,
     ):
         emitter = _Emitter(job, program.instructions, lanes)
-        emitter.tables[FEED] = emitter.tables[FEED] + step * width * 4
-        emitter.emit_uniform(program.uniform, step=step)
+        emitter.tables[INPUTS.number] = emitter.tables[INPUTS.number] + step * width * 4
+        emitter.emit_uniform(program.uniform, {Op.STEP: step})
         varying = [i for i in range(len(program.instructions)) if i not in program.uniform]
         with f.loop(task * TASK, (task * TASK + TASK).min(count), lanes) as start:
             # The last vector ends at the last coordinate, and so may repeat some.
@@ -124,7 +125,7 @@ class _Emitter(Vectors):
 
     def placed(self, position: int) -> Value:
         op, operands, detail = self.instructions[position]
-        if op == "coordinate":
+        if op is Op.COORDINATE:
             return self.counting_from(self.first)
         table, itemsize = detail
         start = self.tables[table] + self.scalars[operands[0]].resize(64) * itemsize

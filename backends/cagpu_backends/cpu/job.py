@@ -11,13 +11,13 @@ class Slot(IntEnum):
     """Places in the block. Strides and sizes are in bytes."""
 
     # Addresses.
-    SWEEP = 0  # the program's kernel
+    KERNEL = 0  # the program's kernel
     EVEN = 1  # the first real element, after an even number of this job's steps
     ODD = 2
     FRAMES = 3
     SCALARS = 4
     TABLES = 5  # an address for each table
-    CLOCK = 6  # the field's count of steps
+    CLOCK = 6  # the stencil's count of steps
     MOVES = 7  # `ROW_MOVES` moves within each row, then those for the ends, up to `ALL_MOVES`
     # Geometry.
     ROW_MOVES = 8

@@ -91,7 +91,7 @@ def _compute(fill: Function) -> Function:
     band = (bottom - top + bands - 1) // bands
     with f.loop(top, bottom, band) as row:
         rows, at = (bottom - row).min(band), row * pitch
-        f.call(read(job, Slot.SWEEP, "ptr"), job, source + at, target + at, row, rows, group, step)
+        f.call(read(job, Slot.KERNEL, "ptr"), job, source + at, target + at, row, rows, group, step)
         f.call(fill, job, target + at, rows, 0, read(job, Slot.ROW_MOVES))
     with f.when(every.differs(0) & (bottom > top)), f.when(((step + 1) % every).equals(0)):
         frame = read(job, Slot.FRAMES, "ptr") + step // every * read(job, Slot.FRAME_STRIDE)

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 from cagpu_backends.cpu.ir import Value, vector
 from cagpu_backends.cpu.job import Slot, read
-from cagpu_backends.program import OPERATORS, Instruction
+from cagpu_backends.operations import OPERATORS, Op
+from cagpu_backends.program import Instruction
 
-_OPERATIONS: dict[str, Callable[..., Value]] = {
+_OPERATIONS: dict[Op, Callable[..., Value]] = {
     **OPERATORS,
-    "min": lambda a, b: a.intrinsic("umin", b),
-    "eq": lambda a, b: a.equals(b).resize(32),
-    "lt": lambda a, b: a.compare("ult", b).resize(32),
-    "select": lambda c, a, b: c.differs(0).select(a, b),
+    Op.MIN: lambda a, b: a.intrinsic("umin", b),
+    Op.EQ: lambda a, b: a.equals(b).resize(32),
+    Op.LT: lambda a, b: a.compare("ult", b).resize(32),
+    Op.SELECT: lambda c, a, b: c.differs(0).select(a, b),
 }
 
 
@@ -23,24 +24,24 @@ class Vectors(ABC):
         self.f, self.job, self.instructions, self.lanes = job.function, job, instructions, lanes
         self.values: dict[int, Value] = {}
         self.scalars: dict[int, Value] = {}
-        tables = {detail[0] for op, _, detail in instructions if op in ("gather", "read")}
+        tables = {detail.number for op, _, detail in instructions if op in (Op.GATHER, Op.READ)}
         self.tables = {n: read(read(job, Slot.TABLES, "ptr"), n, "ptr") for n in tables}
 
     @abstractmethod
     def placed(self, position: int) -> Value:
         """Emit an instruction that depends on where the driver is."""
 
-    def emit_uniform(self, positions: Iterable[int], **given: Value) -> None:
+    def emit_uniform(self, positions: Iterable[int], given: dict[Op, Value]) -> None:
         """Emit instructions that are the same everywhere: as scalars, then spread over vectors."""
         for position in sorted(positions):
             op, operands, detail = self.instructions[position]
-            if op == "constant":
+            if op is Op.CONSTANT:
                 value = self.f.constant(detail, "i32")
-            elif op == "scalar":
+            elif op is Op.SCALAR:
                 value = (read(self.job, Slot.SCALARS, "ptr") + 4 * detail).load("i32")
             elif op in given:
                 value = given[op].resize(32)
-            elif op == "gather":
+            elif op is Op.GATHER:
                 value = self._entry(self.scalars[operands[0]], *detail)
             else:
                 value = self._computed(position, self.scalars)
@@ -50,12 +51,12 @@ class Vectors(ABC):
         """Emit instructions as vectors."""
         for position in positions:
             op, operands, detail = self.instructions[position]
-            if op == "gather":
+            if op is Op.GATHER:
                 indices = self.values[operands[0]]
                 value = self._from_lanes(
                     [self._entry(indices.lane(i), *detail) for i in range(self.lanes)]
                 )
-            elif op == "funnel" or op in _OPERATIONS:
+            elif op is Op.FUNNEL or op in _OPERATIONS:
                 value = self._computed(position, self.values)
             else:
                 value = self.placed(position)
@@ -78,7 +79,7 @@ class Vectors(ABC):
     def _computed(self, position: int, known: dict[int, Value]) -> Value:
         op, operands, detail = self.instructions[position]
         values = [known[operand] for operand in operands]
-        if op == "funnel":
+        if op is Op.FUNNEL:
             return values[1].intrinsic("fshr", values[0], values[0].like(detail))
         return _OPERATIONS[op](*values)
 

@@ -12,10 +12,10 @@ import numpy as np
 from cagpu_backends.cuda import kernels
 from cagpu_backends.cuda.elements import emit_elements
 from cagpu_backends.cuda.expressions import BLOCK
-from cagpu_backends.cuda.field import CudaField
+from cagpu_backends.cuda.stencil import CudaStencil
 from cagpu_backends.layout import WORD, Layout, ceil_div
 from cagpu_backends.program import Program
-from cagpu_backends.protocol import Array, Backend, Field
+from cagpu_backends.protocol import Array, Backend, Stencil
 
 _SPREAD_BINS = 1 << 18
 
@@ -62,8 +62,8 @@ class CupyBackend(Backend):
         """The registers that a thread of a kernel takes."""
         return _kernel(source, name).num_regs
 
-    def field(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Field:
-        return CudaField(self, program, layout, tables)
+    def stencil(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Stencil:
+        return CudaStencil(self, program, layout, tables)
 
     def map(
         self, program: Program, values: Array, rounds: int, tables: Sequence[Array], scalars: Array

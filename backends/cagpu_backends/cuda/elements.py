@@ -4,6 +4,7 @@ from functools import lru_cache
 from string import Template
 
 from cagpu_backends.cuda.expressions import BLOCK, Inputs, expression
+from cagpu_backends.operations import Op
 from cagpu_backends.program import Program
 
 _KERNEL = Template("""\
@@ -22,7 +23,9 @@ $body
 def emit_elements(program: Program, *, counting: bool) -> tuple[str, Inputs]:
     """Write the kernel that stores a program's output or, if `counting`, counts it."""
     inputs = Inputs.of(program.instructions)
-    values = ("x" if each.op == "coordinate" else expression(each) for each in program.instructions)
+    values = (
+        "x" if each.op is Op.COORDINATE else expression(each) for each in program.instructions
+    )
     lines = [f"const u32 v{position} = {value};" for position, value in enumerate(values)]
     if counting:
         lines.append(f"atomicAdd(results + (u32)x % copies * bins + v{program.outputs[0]}, 1u);")

@@ -4,32 +4,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from cagpu_backends.operations import Op
 from cagpu_backends.program import Instruction
 
 BLOCK = 128
 _EXPRESSIONS = {
-    "constant": "{detail:#x}u",
-    "scalar": "scalar{detail}",
-    "group": "group",
-    "step": "step",
-    "gather": "table{detail[0]}[{0}]",
-    "read": "table{detail[0]}[x + {0}]",
-    "funnel": "__funnelshift_r({0}, {1}, {detail})",
-    "lane": "__shfl_sync(~0u, {0}, lane + ({detail}))",
-    "and": "{0} & {1}",
-    "or": "{0} | {1}",
-    "xor": "{0} ^ {1}",
-    "not": "~{0}",
-    "andnot": "{0} & ~{1}",
-    "add": "{0} + {1}",
-    "sub": "{0} - {1}",
-    "mul": "{0} * {1}",
-    "shl": "{0} << {1}",
-    "shr": "{0} >> {1}",
-    "min": "min({0}, {1})",
-    "eq": "{0} == {1}",
-    "lt": "{0} < {1}",
-    "select": "{0} ? {1} : {2}",
+    Op.CONSTANT: "{detail:#x}u",
+    Op.SCALAR: "scalar{detail}",
+    Op.GROUP: "group",
+    Op.STEP: "step",
+    Op.GATHER: "table{detail.number}[{0}]",
+    Op.READ: "table{detail.number}[x + {0}]",
+    Op.FUNNEL: "__funnelshift_r({0}, {1}, {detail})",
+    Op.LANE: "__shfl_sync(~0u, {0}, lane + ({detail}))",
+    Op.AND: "{0} & {1}",
+    Op.OR: "{0} | {1}",
+    Op.XOR: "{0} ^ {1}",
+    Op.NOT: "~{0}",
+    Op.ANDNOT: "{0} & ~{1}",
+    Op.ADD: "{0} + {1}",
+    Op.SUB: "{0} - {1}",
+    Op.MUL: "{0} * {1}",
+    Op.SHL: "{0} << {1}",
+    Op.SHR: "{0} >> {1}",
+    Op.MIN: "min({0}, {1})",
+    Op.EQ: "{0} == {1}",
+    Op.LT: "{0} < {1}",
+    Op.SELECT: "{0} ? {1} : {2}",
 }
 TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int"}
 
@@ -49,8 +50,8 @@ class Inputs:
 
     @classmethod
     def of(cls, instructions: Sequence[Instruction]) -> Self:
-        scalars = {detail for op, _, detail in instructions if op == "scalar"}
-        tables = {detail for op, _, detail in instructions if op in ("gather", "read")}
+        scalars = {detail for op, _, detail in instructions if op is Op.SCALAR}
+        tables = {detail for op, _, detail in instructions if op in (Op.GATHER, Op.READ)}
         return cls(tuple(sorted(scalars)), tuple(sorted(tables)))
 
     def parameters(self, *before: str) -> str:

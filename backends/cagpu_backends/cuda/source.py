@@ -11,7 +11,9 @@ from string import Template
 
 from cagpu_backends.cuda.expressions import BLOCK, TYPES, Inputs, expression
 from cagpu_backends.layout import WORD, Packing, ceil_div
-from cagpu_backends.program import Offset, Program
+from cagpu_backends.operations import Offset, Op
+from cagpu_backends.program import Program
+from cagpu_backends.tracing import chained
 from cagpu_backends.walk import Walk, schedule
 
 WARP = 32
@@ -35,7 +37,7 @@ __device__ __forceinline__ u32 inside(i64 index, i64 length, int unit) {
   return left >= unit ? ~0u : left > 0 ? (1u << left) - 1 : 0;
 }
 
-extern "C" __global__ void __launch_bounds__($block) sweep(
+extern "C" __global__ void __launch_bounds__($block) advance_rows(
     const element* __restrict__ source, element* __restrict__ target,
     i64 groups, int strips, int strip_rows, int rows, i64 columns, i64 span,
     i64 plane_stride, i64 group_stride, u32 step$parameters) {
@@ -60,7 +62,7 @@ $body
 
 
 @dataclass(frozen=True)
-class Sweep:
+class StepKernel:
     """A kernel's source, with what a launch must know about it."""
 
     source: str
@@ -93,12 +95,15 @@ def fusable_steps(program: Program, packing: Packing, boundary: tuple[str, ...])
 
 
 @lru_cache(maxsize=256)
-def emit_sweep(program: Program, packing: Packing, boundary: tuple[str, ...], steps: int) -> Sweep:
+def emit_kernel(
+    program: Program, packing: Packing, boundary: tuple[str, ...], steps: int
+) -> StepKernel:
     """Write the kernel that takes `steps` steps, which is 1 or `fusable_steps`."""
     unit = WORD if packing == "rows" else 1
     held, halo = (HELD, ceil_div(steps * program.reach[-1], unit)) if steps > 1 else (1, 0)
     if steps > 1:
-        program = program.repeated(steps, [i for i, kind in enumerate(boundary) if kind == "fixed"])
+        walls = [axis for axis, kind in enumerate(boundary) if kind == "fixed"]
+        program = chained(program, steps, walls)
     walk = schedule(program, packed=packing == "rows", held=held if steps > 1 else 0)
     inputs = Inputs.of(walk.instructions)
     axes = (f"i64 stride{axis}, i64 length{axis}" for axis in range(program.ndim))
@@ -116,7 +121,7 @@ def emit_sweep(program: Program, packing: Packing, boundary: tuple[str, ...], st
         before="\n".join(f"  {line}" for line in statements.before(held, halo)),
         body="\n".join(f"    {line}" for line in statements.body(held)),
     )
-    return Sweep(source, steps, held, halo, walk.warmup, inputs)
+    return StepKernel(source, steps, held, halo, walk.warmup, inputs)
 
 
 @dataclass(frozen=True)
@@ -151,17 +156,17 @@ class _Statements:
 
     def definition(self, position: int) -> str:
         op, _, detail = self.walk.instructions[position]
-        if op == "previous":
+        if op is Op.PREVIOUS:
             value = f"carried{position}"
-        elif op == "cell":
+        elif op is Op.CELL:
             plane, offset = detail
             terms = [f"{n} * stride{axis}" for axis, n in enumerate(offset[:-1]) if n]
             value = f"source[{' + '.join([f'{plane} * plane_stride', *terms, str(offset[-1])])}]"
-        elif op == "coordinate":
+        elif op is Op.COORDINATE:
             value = self.coordinate(*detail)
-        elif op == "inside":
-            unit = self.unit if detail[0] == self.ndim - 1 else 1
-            value = f"inside({self.coordinate(*detail)}, length{detail[0]}, {unit})"
+        elif op is Op.INSIDE:
+            unit = self.unit if detail.number == self.ndim - 1 else 1
+            value = f"inside({self.coordinate(*detail)}, length{detail.number}, {unit})"
         else:
             value = expression(self.walk.instructions[position])
         return f"const u32 v{position} = {value};"

@@ -16,10 +16,10 @@ from jax.sharding import NamedSharding
 from cagpu_backends.layout import WORD, Layout
 from cagpu_backends.memory import free_host_memory
 from cagpu_backends.program import Program
-from cagpu_backends.protocol import Array, Backend, Field, Window
+from cagpu_backends.protocol import Array, Backend, Stencil, Window
 from cagpu_backends.xla import sharded
 from cagpu_backends.xla.emitter import evaluate_map
-from cagpu_backends.xla.field import JaxField, assign, compile_loop, indexable
+from cagpu_backends.xla.stencil import JaxStencil, assign, compile_loop, indexable
 
 
 class JaxBackend(Backend):
@@ -62,7 +62,7 @@ class JaxBackend(Backend):
         name = names.pop(-ndim)
         if not isinstance(name, str) or any(names) or grid.shape[-ndim] % mesh.shape[name]:
             return self
-        return _sharded(sharded.Rows(mesh, name, ndim))
+        return _sharded(sharded.RowSplit(mesh, name, ndim))
 
     def sharded(self, sharding: Any, space: tuple[int, ...]) -> Backend:
         name, *others = list(getattr(sharding, "spec", [])) or [None]
@@ -76,7 +76,7 @@ class JaxBackend(Backend):
                 f"sharding is {sharding}, which does not split the rows of shape {space} evenly. "
                 "Give NamedSharding(mesh, PartitionSpec('rows')) for a grid of two or more axes."
             )
-        return _sharded(sharded.Rows(sharding.mesh, name, len(space)))
+        return _sharded(sharded.RowSplit(sharding.mesh, name, len(space)))
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return super().is_out_of_memory(error) or "RESOURCE_EXHAUSTED" in str(error)
@@ -138,8 +138,8 @@ class JaxBackend(Backend):
     def assign(self, array: Array, window: Window, values: Array) -> Array:
         return assign(array, window, values)
 
-    def field(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Field:
-        return JaxField(
+    def stencil(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Stencil:
+        return JaxStencil(
             compile_loop(program, layout),
             partial(jnp.zeros, layout.elements, layout.dtype),
             layout,
@@ -240,7 +240,7 @@ class ShardedBackend(JaxBackend):
 
     splits_rows = True
 
-    def __init__(self, rows: "sharded.Rows") -> None:
+    def __init__(self, rows: "sharded.RowSplit") -> None:
         super().__init__(None)
         self._rows, self.is_lockstep = rows, jax.process_count() > 1
 
@@ -252,10 +252,10 @@ class ShardedBackend(JaxBackend):
             else super().free_memory() * (self._rows.devices if has_accelerator() else 1)
         )
 
-    def field(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Field:
+    def stencil(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Stencil:
         split = NamedSharding(self._rows.mesh, self._rows.spec(len(layout.elements)))
         zeros = jax.jit(partial(jnp.zeros, layout.elements, layout.dtype), out_shardings=split)
-        return JaxField(
+        return JaxStencil(
             sharded.compile_loop(self._rows, program, layout), zeros, layout, tables, self._split
         )
 

@@ -8,15 +8,16 @@ from jax import lax
 
 from cagpu_backends.ghosts import ghost_moves
 from cagpu_backends.layout import WORD, Layout, ceil_div
-from cagpu_backends.program import OPERATORS, Offset, Program, moved
+from cagpu_backends.operations import OPERATORS, Offset, Op, moved
+from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array
 
-_OPERATIONS: dict[str, Callable[..., Array]] = {
+_OPERATIONS: dict[Op, Callable[..., Array]] = {
     **OPERATORS,
-    "min": jnp.minimum,
-    "eq": lambda a, b: (a == b).astype(jnp.uint32),
-    "lt": lambda a, b: (a < b).astype(jnp.uint32),
-    "select": lambda c, a, b: jnp.where(c != 0, a, b),
+    Op.MIN: jnp.minimum,
+    Op.EQ: lambda a, b: (a == b).astype(jnp.uint32),
+    Op.LT: lambda a, b: (a < b).astype(jnp.uint32),
+    Op.SELECT: lambda c, a, b: jnp.where(c != 0, a, b),
 }
 
 
@@ -77,21 +78,21 @@ def evaluate(
         )
 
     for (op, operands, detail), (low, high) in zip(program.instructions, boxes, strict=True):
-        if op == "constant":
+        if op is Op.CONSTANT:
             value = jnp.uint32(detail)
-        elif op == "scalar":
+        elif op is Op.SCALAR:
             value = scalars[detail]
-        elif op == "step":
+        elif op is Op.STEP:
             value = step.astype(jnp.uint32)
-        elif op == "group":
+        elif op is Op.GROUP:
             value = along(0, groups)
-        elif op == "coordinate":
+        elif op is Op.COORDINATE:
             length = space[detail] + high[detail] - low[detail]
             value = along(detail + 1, length) - jnp.uint32(-low[detail] % 2**32)
             value = value if detail else row_of(value)
-        elif op == "cell":
+        elif op is Op.CELL:
             value = crop(planes[detail], origin, low, high).astype(jnp.uint32)
-        elif op == "shift":
+        elif op is Op.SHIFT:
             source, start = values[operands[0]], boxes[operands[0]][0]
             near, far = _elements(detail, units)
             value = crop(source, start, moved(low, near), moved(high, near))
@@ -101,7 +102,9 @@ def evaluate(
         else:
             inputs = [crop(values[i], boxes[i][0], low, high) for i in operands]
             value = (
-                _gather(tables[detail[0]], *inputs) if op == "gather" else _OPERATIONS[op](*inputs)
+                _gather(tables[detail.number], *inputs)
+                if op is Op.GATHER
+                else _OPERATIONS[op](*inputs)
             )
         values.append(value)
     here = (0,) * len(space)
@@ -116,17 +119,19 @@ def evaluate_map(
     values: list[Array] = []
     for op, operands, detail in program.instructions:
         inputs = [values[operand] for operand in operands]
-        if op in ("constant", "scalar"):
-            value = jnp.uint32(detail) if op == "constant" else scalars[detail]
-        elif op == "coordinate":
+        if op in (Op.CONSTANT, Op.SCALAR):
+            value = jnp.uint32(detail) if op is Op.CONSTANT else scalars[detail]
+        elif op is Op.COORDINATE:
             value = jnp.arange(count, dtype=jnp.uint32)
-        elif op == "step":
+        elif op is Op.STEP:
             value = step
-        elif op == "read":
-            value = lax.dynamic_slice(tables[detail[0]], inputs, [count]).astype(jnp.uint32)
+        elif op is Op.READ:
+            value = lax.dynamic_slice(tables[detail.number], inputs, [count]).astype(jnp.uint32)
         else:
             value = (
-                _gather(tables[detail[0]], *inputs) if op == "gather" else _OPERATIONS[op](*inputs)
+                _gather(tables[detail.number], *inputs)
+                if op is Op.GATHER
+                else _OPERATIONS[op](*inputs)
             )
         values.append(value)
     return jnp.broadcast_to(values[program.outputs[0]], count)
@@ -152,5 +157,5 @@ def _boxes(program: Program, units: Offset) -> list[tuple[Offset, Offset]]:
         box = tuple(map(min, axes)), tuple(map(max, axes))
         boxes.append(box)
         for operand in operands:
-            wanted[operand] += map(moved, box, _elements(detail, units)) if op == "shift" else box
+            wanted[operand] += map(moved, box, _elements(detail, units)) if op is Op.SHIFT else box
     return boxes[::-1]

@@ -16,14 +16,14 @@ from cagpu_backends.layout import Layout
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array
 from cagpu_backends.xla.emitter import evaluate, with_ghosts
-from cagpu_backends.xla.field import in_frames
+from cagpu_backends.xla.stencil import in_frames
 
 # Steps between exchanges. More means fewer messages, and more rows that are computed twice.
 DEPTH = 8
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowSplit:
     """The first of `ndim` space axes is split along the axis `name` of a mesh."""
 
     mesh: Any
@@ -41,7 +41,9 @@ class Rows:
 
 
 @lru_cache(maxsize=256)
-def on_each(rows: Rows, function: Callable[..., Array], axes: int, added: int, *static: Any) -> Any:
+def on_each(
+    rows: RowSplit, function: Callable[..., Array], axes: int, added: int, *static: Any
+) -> Any:
     """Apply a function to each device's rows of an array. The result has `added` more axes."""
     mapped = jax.shard_map(
         lambda part: function(part, *static),
@@ -53,8 +55,8 @@ def on_each(rows: Rows, function: Callable[..., Array], axes: int, added: int, *
 
 
 @lru_cache(maxsize=256)
-def compile_loop(rows: Rows, program: Program, layout: Layout) -> Any:
-    """The loop of a `JaxField` whose rows are split."""
+def compile_loop(rows: RowSplit, program: Program, layout: Layout) -> Any:
+    """The loop of a `JaxStencil` whose rows are split."""
     total, reach, kind = layout.shape[0], program.reach[0], layout.boundary[0]
     own = total // rows.devices
     if own <= reach:

@@ -18,29 +18,29 @@ _MOST_CACHED_MEMBERS = 16
 
 
 def lower(
-    steps: Sequence[Step], packing: Packing, marks: int = 0, rules: np.ndarray | None = None
+    steps: Sequence[Step], packing: Packing, layers: int = 0, rules: np.ndarray | None = None
 ) -> Lowered:
     """Lower to a circuit with `packing`, if one is small enough, or else to bytes.
 
-    The last `marks` planes hold a fixed bit for each cell, which the step is given. For several
+    The last `layers` planes hold a fixed bit for each cell, which the step is given. For several
     steps of one structure, `rules` says which of them each member follows.
     """
     if len(steps) == 1 or rules is None:
-        return _cached(tuple(steps), packing, marks, None)
+        return _cached(tuple(steps), packing, layers, None)
     if len(rules) <= _MOST_CACHED_MEMBERS:
-        return _cached(tuple(steps), packing, marks, tuple(rules.tolist()))
-    return _lower(steps, packing, marks, rules)
+        return _cached(tuple(steps), packing, layers, tuple(rules.tolist()))
+    return _lower(steps, packing, layers, rules)
 
 
-def _lower(steps: Sequence[Step], packing: Packing, marks: int, members: Any) -> Lowered:
+def _lower(steps: Sequence[Step], packing: Packing, layers: int, members: Any) -> Lowered:
     step = (steps[0] if members is None else stacked(list(steps))).tuned()
     rules = None if members is None else np.asarray(members)
     if packing != "bytes" and not step.is_random and step.reach[0] <= MOST_REACH:
         try:
-            return Planes(len(step.reach), rules, packing).trace(step, marks)
+            return Planes(len(step.reach), rules, packing).trace(step, layers)
         except NeedsIntegersError:
             pass
-    return Bytes(len(step.reach), rules, "bytes").trace(step, marks)
+    return Bytes(len(step.reach), rules, "bytes").trace(step, layers)
 
 
 _cached: Any = lru_cache(maxsize=256)(_lower)

@@ -6,11 +6,13 @@ from itertools import groupby
 
 import numpy as np
 
-from cagpu.rules.algebra import NeedsIntegersError, Scalar, used_axes
+from cagpu.rules.algebra import NeedsIntegersError, used_axes
 from cagpu.rules.lowering.synthesis import synthesise
 from cagpu.rules.lowering.wires import Wires, is_identity
+from cagpu_backends.convention import Scalar
 from cagpu_backends.layout import WORD, round_up
-from cagpu_backends.program import ONES, Offset, Wire
+from cagpu_backends.operations import ONES, Offset
+from cagpu_backends.tracing import Wire
 
 # A circuit does 32 cells an operation, so it wins until compiling it takes too long.
 MOST_OPERATIONS = 2000
@@ -22,7 +24,7 @@ _MOST_UNFINISHED_INPUTS = 6
 _MOST_ENTRIES_AS_DATA = 600
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bits:
     """A number no greater than `top`. Each wire in column `i` is worth `2**i`."""
 
@@ -171,10 +173,7 @@ class Planes(Wires):
         for plane in range(top.bit_length()):
             words = self._as_words(coefficients.reshape(len(tables), -1)[self.rules] >> plane & 1)
             detail, size = self.table(words), words.shape[1]
-            terms = [
-                self.tracer.emit("gather", self.group * size + i, detail=detail)
-                for i in range(size)
-            ]
+            terms = [self.tracer.gather(detail, self.group * size + i) for i in range(size)]
             for length, wires in zip(reversed(shape), reversed(digits), strict=True):
                 terms = [
                     _polynomial(terms[i : i + length], wires) for i in range(0, len(terms), length)

@@ -13,7 +13,8 @@ from itertools import combinations
 import numpy as np
 
 from cagpu.rules.algebra import NeedsIntegersError
-from cagpu_backends.program import Tracer, Wire
+from cagpu_backends.operations import Op
+from cagpu_backends.tracing import Tracer, Wire
 
 MOST_GATES = 700
 # Gates to build over all attempts. More finds smaller circuits, and delays a new rule.
@@ -42,7 +43,7 @@ def synthesise(tracer: Tracer, inputs: list[Wire], truth: np.ndarray) -> list[Wi
             signals.append((a ^ b, not_a ^ not_b))
         else:
             signals.append(
-                (a | b, 1) if not_a else (tracer.emit("andnot" if not_b else "and", a, b), 0)
+                (a | b, 1) if not_a else (tracer.emit(Op.ANDNOT if not_b else Op.AND, a, b), 0)
             )
     return [~wire if inverse else wire for wire, inverse in map(held, outputs)]
 

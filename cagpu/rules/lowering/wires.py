@@ -9,18 +9,17 @@ from typing import Any, Protocol
 import numpy as np
 
 from cagpu.rules.algebra import Algebra, Number
-from cagpu.rules.neighbourhoods import Kernel
+from cagpu.rules.neighbourhoods import Neighbourhood
+from cagpu_backends.convention import FIRST_OWN_TABLE, INPUTS
 from cagpu_backends.layout import Packing
-from cagpu_backends.program import ONES, Offset, Program, Tracer, Wire
-from cagpu_backends.protocol import FEED
-
-STREAMS = 1
-"""The table of each member's place in the batch and own seed, in 64 bits. The engine adds it."""
+from cagpu_backends.operations import ONES, Offset, Table
+from cagpu_backends.program import Program
+from cagpu_backends.tracing import Tracer, Wire
 
 
 @dataclass(frozen=True)
 class Lowered:
-    """A program, with its packing and its tables after `STREAMS`."""
+    """A program, with its packing and its own tables, numbered from `FIRST_OWN_TABLE`."""
 
     program: Program
     packing: Packing
@@ -37,7 +36,7 @@ class Step(Protocol):
     @property
     def is_random(self) -> bool: ...
     def tuned(self) -> "Step": ...
-    def __call__(self, algebra: Any, cells: Number, *marks: Number) -> Number: ...
+    def __call__(self, algebra: Any, cells: Number, *layers: Number) -> Number: ...
 
 
 class Wires(Algebra):
@@ -46,8 +45,8 @@ class Wires(Algebra):
     def __init__(self, ndim: int, rules: np.ndarray | None, packing: Packing) -> None:
         self.ndim, self.rules, self.packing = ndim, rules, packing
         self.tracer = Tracer(ndim)
-        self.step = self.tracer.emit("step")
-        self.group = self.tracer.emit("group")
+        self.step = self.tracer.step()
+        self.group = self.tracer.group()
         self._tables: list[np.ndarray] = []
 
     @abstractmethod
@@ -66,10 +65,10 @@ class Wires(Algebra):
     def add_rows(self, rows: dict[int, tuple[int, Number]]) -> Number:
         """Add up `weight * x`, each as it is in the row that is its key."""
 
-    def trace(self, step: Step, marks: int) -> Lowered:
+    def trace(self, step: Step, layers: int) -> Lowered:
         """Record a step."""
         count = self.planes_for(step.states)
-        planes = [self.tracer.emit("cell", detail=plane) for plane in range(count + marks)]
+        planes = [self.tracer.cell(plane) for plane in range(count + layers)]
         cells = self.from_planes(planes[:count], step.states)
         new = step(self, cells, *(self.from_planes([plane], 2) for plane in planes[count:]))
         program = self.tracer.finish([*self.to_planes(new, count), *planes[count:]])
@@ -79,16 +78,16 @@ class Wires(Algebra):
         return self.tracer.scalar(number)
 
     def coordinate(self, axis: int) -> Wire:
-        return self.tracer.emit("coordinate", detail=axis)
+        return self.tracer.coordinate(axis)
 
-    def table(self, entries: np.ndarray) -> tuple[int, int]:
-        """Pass a table to the program as data; return the detail of a "gather" from it."""
+    def table(self, entries: np.ndarray) -> Table:
+        """Pass a table to the program as data."""
         self._tables.append(np.ascontiguousarray(entries).reshape(-1))
-        return STREAMS + len(self._tables), entries.itemsize
+        return Table(FIRST_OWN_TABLE + len(self._tables) - 1, entries.itemsize)
 
-    def fed(self, index: Wire) -> Wire:
-        """An entry of the words that are fed to each call."""
-        return self.tracer.emit("gather", index, detail=(FEED, 4))
+    def input_word(self, index: Wire) -> Wire:
+        """An entry of the words that are given with each call."""
+        return self.tracer.gather(INPUTS, index)
 
     def flag(self, condition: Wire) -> Number:
         """The number, 0 or 1, that a wire holds for all the cells of an element alike."""
@@ -98,12 +97,12 @@ class Wires(Algebra):
         """The offset of so many rows."""
         return (rows, *[0] * (self.ndim - 1))
 
-    def convolve(self, x: Number, kernel: Kernel) -> Number:
+    def convolve(self, x: Number, neighbourhood: Neighbourhood) -> Number:
         """Sum each shape of row once, building on the largest that it contains."""
-        if self.ndim == 1 or not kernel:
-            return super().convolve(x, kernel)
+        if self.ndim == 1 or not neighbourhood:
+            return super().convolve(x, neighbourhood)
         rows: dict[int, list[tuple[Offset, int]]] = defaultdict(list)
-        for offset, weight in kernel:
+        for offset, weight in neighbourhood:
             rows[offset[0]].append(((0, *offset[1:]), weight))
         sums: dict[frozenset[tuple[Offset, int]], Number] = {}
         terms = {}

@@ -17,6 +17,6 @@ def parse(text: str) -> Update | None:
 
 def spell(update: Update) -> str | None:
     """The canonical notation of a plain update, if it has one."""
-    if update.is_random or update.order != 1 or update.after is not None:
+    if update.is_random or update.order != 1 or update.output_table is not None:
         return None
     return next(filter(None, (notation.spell(update) for notation in _NOTATIONS)), None)

@@ -6,7 +6,7 @@ import numpy as np
 
 from cagpu.rules.checks import checked_states
 from cagpu.rules.lookups import Sums, require_entries
-from cagpu.rules.neighbourhoods import Kernel
+from cagpu.rules.neighbourhoods import Neighbourhood
 from cagpu.rules.update import Update
 
 
@@ -24,21 +24,23 @@ def _alive(states: int) -> np.ndarray:
     return (np.arange(states) == 1).astype(np.uint8)
 
 
-def by_counts(kernel: Kernel, births: np.ndarray, survivals: np.ndarray, states: int) -> Update:
+def by_counts(
+    neighbourhood: Neighbourhood, births: np.ndarray, survivals: np.ndarray, states: int
+) -> Update:
     """The rule that counts neighbours in state 1."""
     table = ageing_table(births, survivals, states)
-    return Update(len(kernel[0][0]), states, Sums(kernel, _alive(states), table))
+    return Update(len(neighbourhood[0][0]), states, Sums(neighbourhood, _alive(states), table))
 
 
-def conditions(update: Update) -> tuple[Kernel, np.ndarray, np.ndarray] | None:
-    """The kernel, births and survivals of a rule of this kind."""
+def conditions(update: Update) -> tuple[Neighbourhood, np.ndarray, np.ndarray] | None:
+    """The neighbourhood, births and survivals of a rule of this kind."""
     lookup = update.lookup
     if not isinstance(lookup, Sums) or len(lookup.table) != update.states:
         return None
     births, survivals = lookup.table[:2] == 1
     table = ageing_table(births, survivals, update.states)
     fits = (table == lookup.table).all() and (lookup.values == _alive(update.states)).all()
-    return (lookup.kernel, births, survivals) if fits else None
+    return (lookup.neighbourhood, births, survivals) if fits else None
 
 
 def mask_of(ranges: list[str], most: int, less: int = 0) -> np.ndarray:

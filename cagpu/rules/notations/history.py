@@ -28,7 +28,7 @@ def with_history(plain: Update) -> Update:
     found = generations.conditions(plain) if (plain.ndim, plain.states) == (2, 2) else None
     if not found or plain.is_random:
         raise ValueError(f"{SUFFIX} follows a two-state rule such as B3/S23")
-    kernel, births, survivals = found
+    neighbourhood, births, survivals = found
     # A wall weighs more than all live neighbours together, so one sum tells both.
     wall = len(births)
     sums = np.arange(wall * (wall - 1) + 1)
@@ -40,4 +40,4 @@ def with_history(plain: Update) -> Update:
         np.where(survives if state % 2 else is_born, alive, dead)
         for state, (dead, alive) in enumerate(_NEXT)
     ]
-    return Update(2, len(_NEXT), Sums(kernel, weights, np.array(table)))
+    return Update(2, len(_NEXT), Sums(neighbourhood, weights, np.array(table)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from cagpu.rules.checks import checked_states
 from cagpu.rules.lookups import Labels, Part, Sums, require_entries
-from cagpu.rules.neighbourhoods import kernel_of, shape_of
+from cagpu.rules.neighbourhoods import neighbourhood_of, shape_of
 from cagpu.rules.notations import generations, weights
 from cagpu.rules.update import Update
 
@@ -68,9 +68,13 @@ def _by_weights(
     )
     table = generations.ageing_table(is_born, survives, states)
     if not minus.any():
-        return Update(2, states, Sums(kernel_of(plus), by_state, table))
+        return Update(2, states, Sums(neighbourhood_of(plus), by_state, table))
     row_of_centre = Part((((0, 0), len(sums)),), np.arange(states, dtype=np.uint8))
-    parts = Part(kernel_of(plus), by_state), Part(kernel_of(minus), top - by_state), row_of_centre
+    parts = (
+        Part(neighbourhood_of(plus), by_state),
+        Part(neighbourhood_of(minus), top - by_state),
+        row_of_centre,
+    )
     nothing_unknown = Part((), np.zeros(states, np.uint8))
     return Update(2, states, Labels(parts, table.ravel(), nothing_unknown, beyond=0))
 

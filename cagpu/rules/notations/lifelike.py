@@ -9,7 +9,7 @@ from cagpu.rules.notations import generations, hensel
 from cagpu.rules.simplify import RING, by_ring
 from cagpu.rules.update import Update
 
-_KERNELS = {"": MOORE, "v": VON_NEUMANN, "h": HEXAGONAL}
+_NEIGHBOURHOODS = {"": MOORE, "v": VON_NEUMANN, "h": HEXAGONAL}
 _LIST = r"(?:\d-?[aceijkmnopqrtwyz]*)*+"
 _END = r"(?P<early>[vh]?)(?:[/_][cg]?(?P<states>\d+))?(?P<late>[vh]?)"
 _FORMS = [
@@ -38,17 +38,17 @@ def parse(text: str) -> Update | None:
         return None
     lists = [match["births"] or "", match["survivals"] or ""]
     suffix = match["early"] + match["late"]
-    if suffix not in _KERNELS:
+    if suffix not in _NEIGHBOURHOODS:
         raise ValueError("it names two neighbourhoods")
-    kernel, states = _KERNELS[suffix], int(match["states"] or 2)
+    neighbourhood, states = _NEIGHBOURHOODS[suffix], int(match["states"] or 2)
     used = "".join(lists)
-    if (most := max(filter(str.isdigit, used), default="0")) > str(len(kernel)):
-        raise ValueError(f"{most} is more than its {len(kernel)} neighbours")
+    if (most := max(filter(str.isdigit, used), default="0")) > str(len(neighbourhood)):
+        raise ValueError(f"{most} is more than its {len(neighbourhood)} neighbours")
     if used.isdigit() or not used:
         births, survivals = np.array(
-            [[n in each for n in "012345678"[: len(kernel) + 1]] for each in lists]
+            [[n in each for n in "012345678"[: len(neighbourhood) + 1]] for each in lists]
         )
-        return generations.by_counts(kernel, births, survivals, states)
+        return generations.by_counts(neighbourhood, births, survivals, states)
     if suffix == "v":
         raise ValueError("letters after a count are for eight neighbours or for H, not for V")
     births, survivals = (hensel.parse(each, hexagonal=suffix == "h") for each in lists)
@@ -59,11 +59,13 @@ def spell(update: Update) -> str | None:
     """Write a rule as Golly does, if it has this form."""
     if not (found := generations.conditions(update)):
         return None
-    kernel, *masks = found
-    suffix = next((key.upper() for key, known in _KERNELS.items() if kernel == known), None)
+    neighbourhood, *masks = found
+    suffix = next(
+        (key.upper() for key, known in _NEIGHBOURHOODS.items() if neighbourhood == known), None
+    )
     if suffix is not None:
         lists: list[str | None] = ["".join(map(str, mask.nonzero()[0].tolist())) for mask in masks]
-    elif kernel != RING or None in (lists := [hensel.spell(mask) for mask in masks]):
+    elif neighbourhood != RING or None in (lists := [hensel.spell(mask) for mask in masks]):
         return None
     text = (
         "B{}/S{}".format(*lists)

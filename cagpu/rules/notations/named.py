@@ -9,7 +9,7 @@ from cagpu.rules.checks import checked_states, probability
 from cagpu.rules.lookups import Matches, Sums, require_entries
 from cagpu.rules.neighbourhoods import MOORE, counting, neighbours
 from cagpu.rules.notations import generations, parameters
-from cagpu.rules.probabilities import with_odds
+from cagpu.rules.probabilities import with_probabilities
 from cagpu.rules.simplify import by_sums
 from cagpu.rules.update import Update
 
@@ -80,30 +80,30 @@ def cyclic(
     states: int = 14, threshold: int = 1, r: int = 1, d: int = 2, neighbourhood: str = "vonneumann"
 ) -> Update:
     """A cell takes the next state round when `threshold` neighbours have it."""
-    kernel = neighbours(neighbourhood, r, d)
-    require_entries(checked_states(states) * len(kernel))
-    if len(kernel) > 1000:
-        raise ValueError(f"it takes 1,000 neighbours at most, not {len(kernel):,}")
+    around = neighbours(neighbourhood, r, d)
+    require_entries(checked_states(states) * len(around))
+    if len(around) > 1000:
+        raise ValueError(f"it takes 1,000 neighbours at most, not {len(around):,}")
     now = np.arange(states)
     following = (now + 1) % states
-    table = np.where(np.arange(len(kernel) + 1) >= threshold, following[:, None], now[:, None])
-    return Update(d, states, Matches(kernel, following.astype(np.uint8), table.astype(np.uint8)))
+    table = np.where(np.arange(len(around) + 1) >= threshold, following[:, None], now[:, None])
+    return Update(d, states, Matches(around, following.astype(np.uint8), table.astype(np.uint8)))
 
 
 def greenberg_hastings(
     states: int = 3, threshold: int = 1, r: int = 1, d: int = 2, neighbourhood: str = "vonneumann"
 ) -> Update:
     """A resting cell is excited by `threshold` excited neighbours, then takes time to recover."""
-    kernel = neighbours(neighbourhood, r, d)
-    excited = np.arange(len(kernel) + 1) >= threshold
-    return generations.by_counts(kernel, excited, np.zeros_like(excited), states)
+    around = neighbours(neighbourhood, r, d)
+    excited = np.arange(len(around) + 1) >= threshold
+    return generations.by_counts(around, excited, np.zeros_like(excited), states)
 
 
 def majority(r: int = 1, d: int = 2, neighbourhood: str = "moore") -> Update:
     """A cell takes the state of most of its neighbourhood, itself included."""
-    kernel = neighbours(neighbourhood, r, d)
-    votes = np.add.outer(np.arange(2), np.arange(len(kernel) + 1))
-    return by_sums(d, kernel, (votes > len(kernel) // 2).astype(np.uint8))
+    around = neighbours(neighbourhood, r, d)
+    votes = np.add.outer(np.arange(2), np.arange(len(around) + 1))
+    return by_sums(d, around, (votes > len(around) // 2).astype(np.uint8))
 
 
 def forest_fire(
@@ -111,18 +111,18 @@ def forest_fire(
 ) -> Update:
     """Drossel and Schwabl's empty, tree and burning cells."""
     grows, struck = probability("growth", growth), probability("lightning", lightning)
-    kernel = neighbours(neighbourhood, 1, d)
-    odds = np.zeros((3, len(kernel) + 1, 3))
+    around = neighbours(neighbourhood, 1, d)
+    odds = np.zeros((3, len(around) + 1, 3))
     odds[0], odds[1], odds[2] = (1 - grows, grows, 0), (0, 0, 1), (1, 0, 0)
     odds[1, 0] = 0, 1 - struck, struck
-    return with_odds(d, kernel, np.array([0, 0, 1], np.uint8), odds)
+    return with_probabilities(d, around, np.array([0, 0, 1], np.uint8), odds)
 
 
 def domany_kinzel(p1: float = 0.7, p2: float = 0.91) -> Update:
     """A cell is 1 with probability p1 between a 0 and a 1, and p2 between two 1s."""
     one = np.array([0, probability("p1", p1), probability("p2", p2)])
     odds = np.stack([1 - one, one], axis=-1)[None]
-    return with_odds(1, counting([(-1,), (1,)]), np.arange(2, dtype=np.uint8), odds)
+    return with_probabilities(1, counting([(-1,), (1,)]), np.arange(2, dtype=np.uint8), odds)
 
 
 MODELS: dict[str, Callable[..., Update]] = {

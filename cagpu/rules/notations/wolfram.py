@@ -51,13 +51,13 @@ def parse(text: str) -> Update | None:
         return by_table(1, offsets, _digits(number, k, k ** len(offsets)), k)
     given = parameters.read(items, _SUMMED)
     k = checked_states(given["k"])
-    kernel = neighbours(given["neighbourhood"], given["r"], given["d"])
-    sums = len(kernel) * (k - 1) + 1
+    neighbourhood = neighbours(given["neighbourhood"], given["r"], given["d"])
+    sums = len(neighbourhood) * (k - 1) + 1
     require_entries(k * sums)
     if kind == "outer":
-        return by_sums(given["d"], kernel, _digits(number, k, k * sums).reshape(sums, k).T)
+        return by_sums(given["d"], neighbourhood, _digits(number, k, k * sums).reshape(sums, k).T)
     table = _digits(number, k, sums + k - 1)[np.add.outer(np.arange(k), np.arange(sums))]
-    return by_sums(given["d"], kernel, table)
+    return by_sums(given["d"], neighbourhood, table)
 
 
 def spell(update: Update) -> str | None:
@@ -66,15 +66,19 @@ def spell(update: Update) -> str | None:
     if not isinstance(lookup, Sums) or len(lookup.table) != k or lookup.table.size > MOST_NUMBERED:
         return None
     radius, table = max(update.reach), lookup.table
-    shape = shape_of(lookup.kernel, update.ndim)
+    shape = shape_of(lookup.neighbourhood, update.ndim)
     if shape and (update.ndim, k, radius) != (1, 2, 1) and (lookup.values == np.arange(k)).all():
         rest = f"k={k},r={radius}" + (f",d={update.ndim}" if update.ndim > 1 else "")
         rest += f",neighbourhood={shape[0]}" if shape[0] != "moore" else ""
         if np.array_equal(table[1:, :-1], table[:-1, 1:]):
             return f"code={number_of(np.append(table[0], table[1:, -1]), k)},{rest}"
         return f"outer={number_of(table.T.ravel(), k)},{rest}"
-    if update.ndim > 1 or len(lookup.kernel) != 2 * radius or k ** (2 * radius + 1) > MOST_NUMBERED:
+    if (
+        update.ndim > 1
+        or len(lookup.neighbourhood) != 2 * radius
+        or k ** (2 * radius + 1) > MOST_NUMBERED
+    ):
         return None
-    patterns = np.moveaxis(table[:, sums_of(lookup.kernel, lookup.values)], 0, radius)
+    patterns = np.moveaxis(table[:, sums_of(lookup.neighbourhood, lookup.values)], 0, radius)
     number = number_of(patterns.ravel(), k)
     return f"W{number}" if (k, radius) == (2, 1) else f"rule={number},k={k},r={radius}"

@@ -6,16 +6,18 @@ from functools import lru_cache
 
 import numpy as np
 
+from cagpu_backends.convention import INPUTS
 from cagpu_backends.cpu import tickets
 from cagpu_backends.cpu.jit import vector_lanes
 from cagpu_backends.cpu.job import Slot
-from cagpu_backends.cpu.sweep import compile_sweep
+from cagpu_backends.cpu.kernel import compile_kernel
 from cagpu_backends.cpu.threads import thread_count
 from cagpu_backends.cpu.tiling import step_loop
 from cagpu_backends.layout import Layout, ceil_div, round_up
+from cagpu_backends.operations import Offset
 from cagpu_backends.padding import Padding
-from cagpu_backends.program import Offset, Program
-from cagpu_backends.protocol import FEED, Array, Field, Window
+from cagpu_backends.program import Program
+from cagpu_backends.protocol import Array, Stencil, Window
 
 # Bytes of a tile, in both buffers. Larger tiles allow more steps a pass, but leave the L2 cache.
 TILE_BYTES = 384 << 10
@@ -32,7 +34,7 @@ WORK_PER_TASK = 30_000
 MOST_PASS_WORK = 4000
 
 
-class CpuField(Field):
+class CpuStencil(Stencil):
     """Two padded buffers, which take turns as source and target."""
 
     def __init__(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> None:
@@ -41,7 +43,7 @@ class CpuField(Field):
             # These programs are chains, so several vectors side by side keep more units busy,
             # until a wide neighbourhood's sums no longer fit the registers.
             lanes = 32 if program.cost > 100 and max(program.reach) <= 2 else 16
-        self._kernel, warmup = compile_sweep(program, layout.packing, lanes)
+        self._kernel, warmup = compile_kernel(program, layout.packing, lanes)
         self._padding, self._moves, job = _geometry(layout, program.reach, lanes)
         padding = self._padding
         self._cost = program.cost
@@ -56,7 +58,7 @@ class CpuField(Field):
         self._clock = np.zeros(1, np.int64)
         self._ghosts_are_stale = False
         self._job = job = job.copy()
-        job[Slot.SWEEP] = self._kernel.addresses["sweep"]
+        job[Slot.KERNEL] = self._kernel.addresses["advance_rows"]
         job[Slot.TABLES], job[Slot.CLOCK] = self._addresses.ctypes.data, self._clock.ctypes.data
         row_bytes = layout.planes * padding.pitch * layout.dtype.itemsize
         job[Slot.BAND] = max(
@@ -74,12 +76,12 @@ class CpuField(Field):
         self._ghosts_are_stale = True
         self.read(window)[...] = elements
 
-    def advance(self, steps: int, scalars: Array, every: int = 0, feed: Array = None) -> Array:
+    def advance(self, steps: int, scalars: Array, every: int = 0, inputs: Array = None) -> Array:
         job, now = self._job.copy(), self.steps % 2
         job[Slot.EVEN], job[Slot.ODD] = self._origins[now], self._origins[1 - now]
         job[Slot.SCALARS], job[Slot.STEPS] = scalars.ctypes.data, steps
-        if feed is not None:
-            self._addresses[FEED] = feed.ctypes.data
+        if inputs is not None:
+            self._addresses[INPUTS.number] = inputs.ctypes.data
         if every:
             frames = np.empty((steps // every, self._padding.size), self._buffers.dtype)
             job[Slot.FRAMES], job[Slot.EVERY] = self._origin(frames), every

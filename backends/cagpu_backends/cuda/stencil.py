@@ -9,11 +9,11 @@ import numpy as np
 
 from cagpu_backends.cuda import kernels
 from cagpu_backends.cuda.expressions import BLOCK
-from cagpu_backends.cuda.source import Sweep, emit_sweep, fusable_steps
+from cagpu_backends.cuda.source import StepKernel, emit_kernel, fusable_steps
 from cagpu_backends.layout import Layout, ceil_div, round_up
 from cagpu_backends.padding import Padding
 from cagpu_backends.program import Program
-from cagpu_backends.protocol import Array, Field, Window
+from cagpu_backends.protocol import Array, Stencil, Window
 
 if TYPE_CHECKING:
     from cagpu_backends.cuda.backend import CupyBackend
@@ -34,7 +34,7 @@ def strip_rows(rows: int, threads_per_row: int, warmup: int, resident: int) -> i
     return min(max(ceil_div(rows, strips), warmup // 2), rows)
 
 
-class CudaField(Field):
+class CudaStencil(Stencil):
     """Two padded buffers, with ghosts deep enough for a fused launch."""
 
     def __init__(
@@ -62,13 +62,13 @@ class CudaField(Field):
     def write(self, window: Window, elements: Array) -> None:
         self.read(window)[...] = elements
 
-    def advance(self, steps: int, scalars: Array, every: int = 0, feed: Array = None) -> Array:
+    def advance(self, steps: int, scalars: Array, every: int = 0, inputs: Array = None) -> Array:
         backend, layout, first = self._backend, self._layout, self.steps
         planes, *rest = layout.elements
         frames = backend.xp.empty((planes, steps // every, *rest), layout.dtype) if every else None
         stretch = every or steps
         depths = [self._depth] * (stretch // self._depth) + [1] * (stretch % self._depth)
-        launches = {depth: self._sweep_launch(depth, scalars, feed) for depth in set(depths)}
+        launches = {depth: self._kernel_launch(depth, scalars, inputs) for depth in set(depths)}
         fill = f"fill_{layout.dtype}"
         for frame in range(steps // stretch):
             for depth in depths:
@@ -76,10 +76,10 @@ class CudaField(Field):
                 source, target = self._grids[now], self._grids[1 - now]
                 for threads, arguments in self._fills:
                     backend.launch(kernels.SOURCE, fill, threads, source, *arguments)
-                sweep, threads, before, after = launches[depth]
+                kernel, threads, before, after = launches[depth]
                 step = np.uint32(done - first)
                 backend.launch(
-                    sweep.source, "sweep", threads, source, target, *before, step, *after
+                    kernel.source, "advance_rows", threads, source, target, *before, step, *after
                 )
                 self._state = 1 - now, done + depth
             if frames is not None:
@@ -101,18 +101,18 @@ class CudaField(Field):
                 launches.append((lines, [moves, *map(np.int64, numbers)]))
         return launches
 
-    def _sweep_launch(
-        self, depth: int, scalars: Array, feed: Array
-    ) -> tuple[Sweep, int, list[Any], list[Any]]:
+    def _kernel_launch(
+        self, depth: int, scalars: Array, inputs: Array
+    ) -> tuple[StepKernel, int, list[Any], list[Any]]:
         """A kernel, its threads, and its arguments before and after the step."""
         layout, padding = self._layout, self._padding
-        sweep = emit_sweep(self._program, layout.packing, layout.boundary, depth)
+        kernel = emit_kernel(self._program, layout.packing, layout.boundary, depth)
         rows, span = (padding.rows, padding.span) if self._program.ndim > 1 else (1, padding.rows)
-        groups, columns = layout.elements[1], sweep.threads_across(span)
+        groups, columns = layout.elements[1], kernel.threads_across(span)
         resident = resident_threads(
-            self._backend.multiprocessors, self._backend.registers(sweep.source, "sweep")
+            self._backend.multiprocessors, self._backend.registers(kernel.source, "advance_rows")
         )
-        height = strip_rows(rows, groups * columns, sweep.warmup, resident)
+        height = strip_rows(rows, groups * columns, kernel.warmup, resident)
         strips = ceil_div(rows, height)
         before = [
             np.int64(groups),
@@ -125,6 +125,6 @@ class CudaField(Field):
                 for pair in zip(padding.strides[2:], layout.shape, strict=True)
                 for n in pair
             ),
-            *sweep.inputs.arguments(scalars, [feed, *self._tables]),
+            *kernel.inputs.arguments(scalars, [inputs, *self._tables]),
         ]
-        return sweep, groups * strips * columns, before, after
+        return kernel, groups * strips * columns, before, after

@@ -12,7 +12,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding
 
 from cagpu_backends.layout import Layout
 from cagpu_backends.program import Program
-from cagpu_backends.protocol import Array, Field, Window
+from cagpu_backends.protocol import Array, Stencil, Window
 from cagpu_backends.xla.emitter import evaluate, with_ghosts
 
 
@@ -39,7 +39,7 @@ def indexable(array: Array) -> Array:
 _update = jax.jit(lax.dynamic_update_slice, donate_argnums=0)
 
 
-class JaxField(Field):
+class JaxStencil(Stencil):
     """An array of elements, which each call of `loop` replaces."""
 
     def __init__(
@@ -71,12 +71,16 @@ class JaxField(Field):
     def write(self, window: Window, elements: Array) -> None:
         self._state = assign(self._state[0], window, self._placed(elements)), self.steps
 
-    def advance(self, steps: int, scalars: Array, every: int = 0, feed: Array = None) -> Array:
+    def advance(self, steps: int, scalars: Array, every: int = 0, inputs: Array = None) -> Array:
         elements = (
             self._zeros() if isinstance(self._state[0], jax.ShapeDtypeStruct) else self._state[0]
         )
         elements, recorded = self._loop(
-            elements, scalars, [feed, *self._tables], every or steps, steps // every if every else 0
+            elements,
+            scalars,
+            [inputs, *self._tables],
+            every or steps,
+            steps // every if every else 0,
         )
         self._state = elements, self.steps + steps
         return recorded
@@ -102,7 +106,7 @@ def in_frames(
 
 @lru_cache(maxsize=256)
 def compile_loop(program: Program, layout: Layout) -> Any:
-    """The loop of a field on one device."""
+    """The loop of a stencil on one device."""
 
     @partial(jax.jit, static_argnames="frames")
     def loop(

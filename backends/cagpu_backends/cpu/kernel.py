@@ -7,7 +7,8 @@ from cagpu_backends.cpu.jit import Library
 from cagpu_backends.cpu.job import Slot, read
 from cagpu_backends.cpu.vectors import Vectors
 from cagpu_backends.layout import Packing
-from cagpu_backends.program import Offset, Program
+from cagpu_backends.operations import Offset, Op
+from cagpu_backends.program import Program
 from cagpu_backends.walk import Walk, schedule
 
 # Bytes by which the target is fetched ahead, since the processor cannot foresee the next column.
@@ -15,18 +16,18 @@ _AHEAD = 128
 
 
 @lru_cache(maxsize=256)
-def compile_sweep(program: Program, packing: Packing, lanes: int) -> tuple[Library, int]:
-    """Compile `sweep(job, source, target, top, rows, group, step)`; also return its warm-up."""
+def compile_kernel(program: Program, packing: Packing, lanes: int) -> tuple[Library, int]:
+    """Compile `advance_rows`, and also return the rows that it walks to warm up."""
     walk = schedule(program, packed=packing == "rows")
     itemsize = 1 if packing == "bytes" else 4
-    return Library(_Emitter(walk, program.ndim, itemsize, lanes).sweep()), walk.warmup
+    return Library(_Emitter(walk, program.ndim, itemsize, lanes).kernel()), walk.warmup
 
 
 class _Emitter(Vectors):
     def __init__(self, walk: Walk, ndim: int, itemsize: int, lanes: int) -> None:
         self.walk, self.ndim, self.itemsize = walk, ndim, itemsize
         f = Function(
-            "sweep",
+            "advance_rows",
             job="ptr",
             source="ptr",
             target="ptr",
@@ -40,10 +41,10 @@ class _Emitter(Vectors):
         self.pitch, self.plane_stride = read(job, Slot.PITCH), read(job, Slot.STRIDES)
         self.strides = [read(job, Slot.STRIDES + 2 + axis) for axis in range(ndim)]
 
-    def sweep(self) -> Function:
+    def kernel(self) -> Function:
         """Walk down one column of vectors after another."""
         f, walk = self.f, self.walk
-        self.emit_uniform(walk.uniform, group=f.parameters[-2], step=f.parameters[-1])
+        self.emit_uniform(walk.uniform, {Op.GROUP: f.parameters[-2], Op.STEP: f.parameters[-1]})
         with f.loop(0, read(self.job, Slot.SPAN), self.lanes) as self.column:
             self.emit(sorted(set(range(len(walk.instructions))) - walk.uniform - walk.varying))
             zero = f.constant(0, vector(self.lanes, "i32"))
@@ -68,10 +69,10 @@ class _Emitter(Vectors):
 
     def placed(self, position: int) -> Value:
         op, _, detail = self.instructions[position]
-        if op == "previous":
+        if op is Op.PREVIOUS:
             return self.carried[position].get()
         which, offset = detail
-        return self.cell(which, offset) if op == "cell" else self.coordinate(which) + offset[which]
+        return self.cell(which, offset) if op is Op.CELL else self.coordinate(which) + offset[which]
 
     def cell(self, plane: int, offset: Offset) -> Value:
         start = self.source + self.plane_stride * plane
