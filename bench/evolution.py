@@ -19,7 +19,7 @@ from bench.timing import (
     yardstick,
 )
 from cagpu.evolution.convolution import convolve_step
-from cagpu.seeds import scalars
+from cagpu_backends.convention import stencil_scalars
 from cagpu_backends.dispatch import backend_of
 
 CROSS = [(0, 0), (-1, 0), (0, -1), (0, 1), (1, 0)]
@@ -65,7 +65,7 @@ GPU_GOALS = [
 
 def advancing(sim):
     def advance(steps):
-        sim.advance(steps, progress=False)._box.ensemble.wait()
+        sim.advance(steps, progress=False)._universe.wait()
 
     return advance
 
@@ -74,16 +74,17 @@ def checked_rate(shape, rule, backend):
     """Check a corner of a soup against the convolution form, then time the soup."""
     sim = ca.Simulation.random(shape, rule, seed=1, backend=backend)
     first = sim.rule[0] if isinstance(sim.rule, list) else sim.rule
-    reach, ensemble = max(first.reach), sim._box.ensemble
+    reach, space = max(first.reach), sim.shape[-first.ndim :]
     steps = 9 if reach < 9 else 1
-    corner = (slice(0, 1), *(slice(0, min(n, 2 * steps * reach + 40)) for n in ensemble.space))
-    cells = ca.to_numpy(ensemble.cells(corner))
-    place = scalars(backend_of(), 1, 0, [0] * first.ndim, ensemble.space)
+    corner = (slice(0, 1), *(slice(0, min(n, 2 * steps * reach + 40)) for n in space))
+    cells = ca.to_numpy(sim._universe.state().cells.read(corner))
+    numbers = stencil_scalars(seed=1, generation=0, origin=[0] * first.ndim, lengths=space)
+    place = backend_of().scalars(numbers)
     for step in range(steps):
         cells = convolve_step(backend_of(), first.update, cells, sim.boundary, place, step)
     inside = (0, *[slice(steps * reach, -steps * reach)] * first.ndim)
     sim.advance(steps)
-    check(ensemble.cells(corner)[inside], cells[inside])
+    check(sim._universe.state().cells.read(corner)[inside], cells[inside])
     return np.prod(sim.shape) * steps_per_second(advancing(sim))
 
 

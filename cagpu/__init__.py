@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from cagpu.arrays import asarray, to_numpy
 from cagpu.evolution.functions import evolve, history
-from cagpu.evolution.simulation import Simulation
 from cagpu.evolution.soups import random_grid
 from cagpu.patterns.pattern import Pattern
 from cagpu.rules import elementary
 from cagpu.rules.resolve import rule
 from cagpu.rules.rule import Rule
+from cagpu.simulation import Simulation
 
 if TYPE_CHECKING:
     from cagpu import measures, plot, tasks

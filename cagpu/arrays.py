@@ -7,6 +7,7 @@ import numpy as np
 
 from cagpu_backends.dispatch import backend_named, backend_of
 from cagpu_backends.protocol import Array, Backend, Window
+from cagpu_backends.tensors import as_tensor, from_tensor, tensor_device
 
 
 def asarray(x: Any, backend: str = "auto") -> Array:
@@ -19,13 +20,21 @@ def to_numpy(x: Any) -> np.ndarray:
     return backend_of(x).to_numpy(unmasked(x))
 
 
+def handed_back(result: Array, device: Any) -> Any:
+    """A result as the kind of array that came in: a tensor, if that had a `tensor_device`."""
+    return result if device is None else as_tensor(result, device)
+
+
 def moved_to(backend: Backend, x: Any, name: str = "the array") -> Array:
     """Move an array to a backend, through the host only if it comes from another library."""
+    if type(x) is np.ndarray and backend.is_host and x.dtype.kind in "biuf":
+        return x
     if hasattr(x, "on_its_topology"):
         raise TypeError(
             f"{name} is a Pattern. Run it with Simulation.from_pattern, or pass "
             "`.place(shape)`, which is a grid with the pattern in its middle."
         )
+    x = computed(x)
     if type(x) is not np.ndarray and (backend_of(x).name != backend.name or backend.xp is np):
         try:
             x = backend_of(x).to_numpy(unmasked(x, name))
@@ -35,11 +44,17 @@ def moved_to(backend: Backend, x: Any, name: str = "the array") -> Array:
             raise ValueError(f"{name} is ragged; all its rows must have one length.") from None
     if isinstance(x, np.ndarray) and x.dtype.kind not in "biuf":
         raise TypeError(f"{name} holds {x.dtype} values; it must hold whole or real numbers.")
-    return backend.asarray(x)
+    with backend.active():
+        return backend.asarray(x)
 
 
 def computed(x: Any) -> Any:
-    """Turn an array that is worked out on demand, such as Dask's, into NumPy's, with any mask."""
+    """Turn a tensor, or an array that is worked out on demand, into one of a backend.
+
+    Dask's arrays become NumPy's, with any mask.
+    """
+    if tensor_device(x) is not None:
+        return from_tensor(x)
     if hasattr(x, "__dask_graph__"):
         return x.compute()
     is_lazy = hasattr(x, "__array__") and backend_of(x).xp is np
@@ -71,8 +86,13 @@ def as_cells(
             f"{name} has shape {grid.shape}, and so no cells; every axis needs one at least."
         )
     if kind == "b":
-        return grid.astype(np.uint8)
+        with backend.active():
+            return grid.astype(np.uint8)
     if grid.dtype == np.uint8 and states == 256:
+        return grid
+    if (
+        backend.is_host and grid.dtype == np.uint8 and grid.max() < states
+    ):  # the usual case, quickly
         return grid
     if backend.is_traced(grid):
         return _traced_cells(backend, grid, states, owner, name)
@@ -116,6 +136,8 @@ def _traced_cells(backend: Backend, grid: Array, states: int, owner: object, nam
 
 def check_int(name: str, value: Any, least: int = 0, bits: int = 63) -> int:
     """Check a count, which must be below `2**bits`."""
+    if type(value) is int and least <= value < 1 << bits:
+        return value
     try:
         number = operator.index(value.item() if getattr(value, "shape", 0) == () else value)
     except TypeError:

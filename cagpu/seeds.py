@@ -1,15 +1,13 @@
-"""Seeds, and the scalars that tell a program where and when it runs."""
+"""Seeds, and other whole numbers that may be traced."""
 
-import random
-from collections.abc import Sequence
+import os
 from typing import Any
 
 import numpy as np
 
 from cagpu.arrays import check_int
-from cagpu_backends.convention import stencil_scalars
 from cagpu_backends.dispatch import is_traced, is_transforming
-from cagpu_backends.protocol import Array, Backend
+from cagpu_backends.protocol import Backend
 
 Seed = Any
 """A whole number below 2**64, perhaps traced; a NumPy `Generator`; or None for a fresh one."""
@@ -25,7 +23,7 @@ def check_counter(name: str, value: Any, bits: int) -> Any:
 
 
 def resolve_seed(seed: Seed, backend: Backend | None = None, *, used: bool = True) -> Any:
-    """Turn any seed into a number."""
+    """Turn any seed into a number. Unless it will be `used`, any number may be drawn."""
     if seed is not None and (isinstance(seed, int) or not isinstance(seed, np.random.Generator)):
         return check_counter("seed", seed, 64)
     if used and backend and backend.is_lockstep:
@@ -37,12 +35,4 @@ def resolve_seed(seed: Seed, backend: Backend | None = None, *, used: bool = Tru
             f"seed is {seed!r} inside jit or vmap, where one draw would be frozen into every call. "
             "Pass a whole number, which may be traced."
         )
-    return random.SystemRandom().getrandbits(63) if seed is None else int(seed.integers(1 << 63))
-
-
-def scalars(
-    backend: Backend, seed: Any, generation: Any, origin: Sequence[int], lengths: Sequence[int]
-) -> Array:
-    return backend.scalars(
-        stencil_scalars(seed=seed, generation=generation, origin=origin, lengths=lengths)
-    )
+    return int.from_bytes(os.urandom(8)) >> 1 if seed is None else int(seed.integers(1 << 63))

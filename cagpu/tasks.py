@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cagpu.arrays import asarray, check_int, to_numpy
+from cagpu.evolution.arguments import Rules, rules_of
 from cagpu.evolution.pacing import progress_bar
-from cagpu.evolution.setting import Rules, rules_of
 from cagpu.reservoir.model import ReCA, fit_together, scores_of
 from cagpu.reservoir.sequences import sequences_of
 from cagpu.seeds import Seed, resolve_seed

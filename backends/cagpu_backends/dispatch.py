@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from cagpu_backends.protocol import Backend
+from cagpu_backends.tensors import tensor_device
 
 _FOLDERS = {"numpy": "cpu", "cupy": "cuda", "jax": "xla"}
 _REMEDIES = {
@@ -32,13 +33,19 @@ def _module(name: str) -> Any:
 
 
 def backend_of(*arrays: Any) -> Backend:
-    """The backend of the first array that is not NumPy's. Lists and numbers count as NumPy."""
+    """The backend of the first array that is not NumPy's. Lists and numbers count as NumPy.
+
+    A PyTorch tensor counts as CuPy if it lies on CUDA, and otherwise as NumPy.
+    """
     for array in arrays:
         if isinstance(array, (np.ndarray, int)):
             continue
         for name, kind in (("cupy", "ndarray"), ("jax", "Array")):
             if isinstance(array, getattr(sys.modules.get(name), kind, ())):
                 return _module(name).backend_for(array)
+        if (device := tensor_device(array)) is not None and device.type == "cuda":
+            backend_named("cupy")  # says what to install, if it cannot run
+            return _module("cupy").backend_on(device.index)
     return _module("numpy").backend_for(None)
 
 

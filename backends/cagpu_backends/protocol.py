@@ -1,7 +1,7 @@
 """What a backend provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from cagpu_backends.layout import Layout
 from cagpu_backends.program import Program
+from cagpu_backends.tallies import Watch, Watcher
 
 Array = Any
 """A NumPy, CuPy or JAX array."""
@@ -40,8 +41,20 @@ class Stencil(ABC):
         """Run the program `steps` times, with `scalars` from `Backend.scalars`.
 
         With `every`, which divides `steps`, return the elements after each so many steps, as
-        `(planes, frames, groups, *space)`. A program that is fed must have `every` at 1.
+        `(planes, frames, groups, *space)`. A program that has `inputs` must have `every` at 1.
         """
+
+    @abstractmethod
+    def watch(self, watch: Watch) -> Watcher:
+        """A function that advances, and takes tallies on the way. Call it first with no frames."""
+
+    def shortcut(self, steps: int) -> Callable[[Array, Array], Array] | None:
+        """A function from cells and scalars to the cells some steps later, if one saves time.
+
+        It packs, advances and unpacks with little Python between, for jobs so small that the
+        Python is most of their time. After it, the stencil serves for nothing else.
+        """
+        return None
 
     def wait(self) -> None:  # noqa: B027
         """Return when the device has done what it was asked."""
@@ -61,8 +74,10 @@ class Backend(ABC):
     """Whether the rows of a grid lie on several devices, so that a piece must have them all."""
     is_lockstep = False
     """Whether several processes must make exactly the same calls."""
-    interprets = False
-    """Whether a few array operations on a tiny array take less time than a kernel."""
+    is_host = False
+    """Whether it computes in the calling thread, so that a call on a tiny array costs little."""
+    lanes = 8
+    """The elements that a kernel computes at once, to which it rounds up each row."""
 
     @abstractmethod
     def devices(self) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import cagpu
-from cagpu.evolution.filming import film
+from cagpu.cli.filming import film
 from cagpu.outputs import writing
 from cagpu.patterns.pattern import topology_of
 from cagpu.patterns.writing import checked_suffix

@@ -1,1 +1,1 @@
-"""Advance grids: `evolve`, `history` and `Simulation`, and the engine behind them."""
+"""Advance grids: `evolve` and `history`, and the universes behind them and `Simulation`."""

@@ -2,22 +2,24 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cagpu.archives import read_archive, write_archive
-from cagpu.evolution.box import Contents
-from cagpu.evolution.ensemble import Start
-from cagpu.evolution.setting import Setting
-from cagpu.evolution.windows import Source, pieces, shape_of
+from cagpu.evolution.cells import Cells
+from cagpu.evolution.spec import FROZEN, RunSpec, State
 from cagpu.files import PathLike
 from cagpu.outputs import UnwritableError
 from cagpu.rules.storing import describe, restore
+from cagpu.windows import overlap, pieces, seen_from, shape_of
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.layout import WORD, ceil_div
 from cagpu_backends.protocol import Array, Backend, Window
@@ -26,53 +28,56 @@ VERSION = 2
 _CHUNK = 1 << 25
 
 
-def save(
-    path: PathLike, backend: Backend, contents: Contents, notes: Any, run: str, *, own_only: bool
-) -> None:
-    """Write whole or not at all.
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    """All that a file holds."""
 
-    `notes` are JSON values of the caller's, and `run` is the name that all checkpoints of one run
-    share. With `own_only`, nothing but an earlier checkpoint of that run is replaced.
-    """
-    setting, start = contents.setting, contents.start
+    spec: RunSpec
+    state: State
+    notes: Any
+    """JSON values of the user's."""
+    run: str
+    """The name that all checkpoints of one run share."""
+
+
+def save(path: PathLike, checkpoint: Checkpoint, *, own_only: bool) -> None:
+    """Write whole or not at all. With `own_only`, replace only an earlier state of the same run."""
+    spec, state = checkpoint.spec, checkpoint.state
     tables: dict[str, np.ndarray] = {}
-    windows = list(pieces((setting.members, *contents.space), _CHUNK))
+    windows = list(pieces(state.cells.shape, _CHUNK))
     description = {
-        "rules": describe(setting.rules, tables),
-        "listed": setting.listed,
-        "batch": setting.batch,
-        "streams": setting.streams,
-        "boundary": setting.boundary,
-        "space": contents.space,
-        "seed": start.seed,
-        "generation": start.generation,
-        "origin": start.origin,
-        "memory_limit": contents.memory_limit,
-        "frozen": bool(contents.frozen),
+        "rules": describe(spec.rules, tables),
+        "listed": spec.listed,
+        "batch": spec.batch,
+        "streams": spec.stream_count,
+        "boundary": spec.boundary,
+        "space": state.cells.space,
+        "seed": spec.seed,
+        "generation": state.generation,
+        "origin": state.origin,
+        "memory_limit": spec.memory_limit,
+        "frozen": FROZEN in state.layers,
         "pieces": [[(part.start, part.stop) for part in window] for window in windows],
-        "notes": notes,
-        "run": run,
+        "notes": checkpoint.notes,
+        "run": checkpoint.run,
     }
 
-    def arrays() -> Iterator[tuple[str, np.ndarray]]:
-        yield from tables.items()
-        planes = max((rule.states - 1).bit_length() for rule in setting.rules)
-        for name, source, count in (
-            ("cells", contents.cells, planes),
-            ("frozen", contents.frozen, 1),
-        ):
-            for number, window in enumerate(windows):
-                if source:
-                    yield (
-                        f"{name}{number}",
-                        backend.to_numpy(backend.pack(source(window), len(window) - 1, count)),
-                    )
+    def packed(name: str, cells: Cells, planes: int) -> Iterator[tuple[str, np.ndarray]]:
+        for number, window in enumerate(windows):
+            words = spec.backend.pack(cells.read(window), spec.ndim, planes)
+            yield f"{name}{number}", spec.backend.to_numpy(words)
 
     def require_replaceable(old: Path) -> None:
         if own_only:
-            require_own(old, run, start.generation)
+            require_own(old, checkpoint.run, state.generation)
 
-    write_archive(path, "simulation", VERSION, description, arrays(), require_replaceable)
+    planes = max((rule.states - 1).bit_length() for rule in spec.rules)
+    arrays = chain(
+        tables.items(),
+        packed("cells", state.cells, planes),
+        packed("frozen", state.layers[FROZEN], 1) if FROZEN in state.layers else (),
+    )
+    write_archive(path, "simulation", VERSION, description, arrays, require_replaceable)
 
 
 def require_own(path: Path, run: str, generation: int) -> None:
@@ -99,65 +104,61 @@ def _run_of(description: dict[str, Any]) -> str:
 @contextmanager
 def opened(
     path: PathLike, backend_for: Callable[[tuple[int, ...], int], Backend]
-) -> Iterator[tuple[Backend, Contents, Any, str]]:
-    """Give the backend for the space and the number of grids, the contents, notes and run.
+) -> Iterator[Checkpoint]:
+    """Give a checkpoint whose cells are read from the file as they are asked for.
 
-    The cells are read from the file as they are asked for.
+    `backend_for` is told the shape of a grid and the number of grids.
     """
     with read_archive(path, "simulation", VERSION) as (found, arrays):
-        batch, boundary, space, origin = (
-            tuple(found[key]) for key in ("batch", "boundary", "space", "origin")
-        )
-        setting = Setting(
-            restore(found["rules"], arrays), found["listed"], batch, found["streams"], boundary
+        shape = (math.prod(found["batch"]), *found["space"])
+        spec = RunSpec(
+            backend=backend_for(shape[1:], shape[0]),
+            rules=restore(found["rules"], arrays),
+            listed=found["listed"],
+            batch=tuple(found["batch"]),
+            boundary=tuple(found["boundary"]),
+            seed=found["seed"],
+            stream_count=found["streams"],
+            memory_limit=found["memory_limit"],
         )
         windows = [tuple(slice(*ends) for ends in window) for window in found["pieces"]]
-        backend = backend_for(space, setting.members)
-        # A mask is needed again whenever the cells are repacked, so it stays in memory, packed.
-        masks = {f"frozen{n}": arrays[f"frozen{n}"] for n in range(len(windows) * found["frozen"])}
-        cells = _source(backend, arrays, "cells", windows)
-        frozen = _source(backend, masks, "frozen", windows)
-        start = Start(found["seed"], found["generation"], origin)
-        yield (
-            backend,
-            Contents(
-                setting, space, start, cells, frozen if masks else None, found["memory_limit"]
-            ),
-            found["notes"],
-            _run_of(found),
+        layers = {}
+        if found["frozen"]:  # needed again whenever the cells are repacked, so it stays in memory
+            masks = [arrays[f"frozen{number}"] for number in range(len(windows))]
+            layers[FROZEN] = _StoredCells(spec.backend, shape, windows, masks.__getitem__)
+        state = State(
+            cells=_StoredCells(spec.backend, shape, windows, lambda n: arrays[f"cells{n}"]),
+            layers=layers,
+            generation=found["generation"],
+            origin=tuple(found["origin"]),
         )
+        yield Checkpoint(spec=spec, state=state, notes=found["notes"], run=_run_of(found))
 
 
-def _source(
-    backend: Backend, arrays: Mapping[str, np.ndarray], name: str, windows: list[Window]
-) -> Source:
-    @lru_cache(maxsize=1)
-    def unpacked(number: int) -> np.ndarray:
-        words, shape = arrays[f"{name}{number}"], shape_of(windows[number])
-        if (
-            words.dtype != np.uint32
-            or words.shape[1:] != (*shape[:-1], ceil_div(shape[-1], WORD))
-            or not 1 <= len(words) <= 8
-        ):
+class _StoredCells(Cells):
+    """Cells in pieces of bit planes. `words_of(n)` gives the piece that fills `windows[n]`."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        shape: tuple[int, ...],
+        windows: list[Window],
+        words_of: Callable[[int], np.ndarray],
+    ) -> None:
+        super().__init__(backend, shape)
+        self._windows, self._words_of = windows, words_of
+        self._unpacked = lru_cache(maxsize=1)(self._unpack)
+
+    def read(self, window: Window) -> Array:
+        cells = np.zeros(shape_of(window), self.dtype)
+        for number, stored in enumerate(self._windows):
+            if shared := overlap(window, stored):
+                cells[seen_from(shared, window)] = self._unpacked(number)[seen_from(shared, stored)]
+        return self.backend.asarray(cells)
+
+    def _unpack(self, number: int) -> np.ndarray:
+        words, shape = self._words_of(number), shape_of(self._windows[number])
+        expected = (*shape[:-1], ceil_div(shape[-1], WORD))
+        if words.dtype != np.uint32 or words.shape[1:] != expected or not 1 <= len(words) <= 8:
             raise ValueError("its cells do not have the shape that its header says")
-        return backend_of().unpack(words, len(shape) - 1, np.empty(shape, np.uint8))
-
-    def read(wanted: Window) -> Array:
-        cells = np.zeros(shape_of(wanted), np.uint8)
-        for number, stored in enumerate(windows):
-            both = [
-                (max(a.start, b.start), min(a.stop, b.stop))
-                for a, b in zip(wanted, stored, strict=True)
-            ]
-            if all(start < stop for start, stop in both):
-                new, old = (
-                    tuple(
-                        slice(a - part.start, b - part.start)
-                        for (a, b), part in zip(both, each, strict=True)
-                    )
-                    for each in (wanted, stored)
-                )
-                cells[new] = unpacked(number)[old]
-        return backend.asarray(cells)
-
-    return read
+        return backend_of().unpack(words, len(shape) - 1, np.empty(shape, self.dtype))

@@ -25,12 +25,19 @@ def convolve_step(
     boundary: Sequence[str],
     scalars: Array,
     step: int = 0,
+    *,
+    draw: int | None = None,
 ) -> Array:
-    """Take the `step`-th step after the scalars' generation, on `(members, *space)` bytes."""
+    """Take the `step`-th step after the scalars' generation, on `(members, *space)` bytes.
+
+    A `draw` takes the place of every random word, to show what a random rule can do.
+    """
     xp, wide = backend.xp, cells.astype(np.uint32)
     for axis, (reach, kind) in enumerate(zip(update.reach, boundary, strict=True), -update.ndim):
         wide = padded(backend, wide, axis, reach, kind)
-    new = update(_Arrays(backend, cells.shape, update.reach, scalars, step), wide)
+    algebra = _Arrays(backend, cells.shape, update.reach, scalars, step)
+    algebra.fixed_draw = draw
+    new = update(algebra, wide)
     return (new if new.shape == cells.shape else xp.broadcast_to(new, cells.shape)).astype(np.uint8)
 
 
@@ -73,6 +80,8 @@ def _flat_shifts(
 
 class _Arrays(Integers):
     """Numbers are uint32 arrays. Those made from the cells alone are padded until `at`."""
+
+    fixed_draw: int | None = None
 
     def __init__(
         self, backend: Backend, shape: Offset, reach: Offset, scalars: Array, step: int
@@ -117,6 +126,11 @@ class _Arrays(Integers):
     def coordinate(self, axis: int) -> Array:
         indices = self.xp.arange(self.shape[axis + 1], dtype=np.uint32)
         return indices.reshape(-1, *[1] * (self.ndim - axis - 1))
+
+    def draw(self, purpose: int) -> tuple[Array, Array]:
+        if self.fixed_draw is None:
+            return super().draw(purpose)
+        return (self.xp.full(self.shape, self.fixed_draw, np.uint32),) * 2
 
     def stream(self) -> Array:
         return self.coordinate(-1)

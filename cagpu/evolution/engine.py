@@ -1,17 +1,19 @@
-"""One program on one stencil: pack cells, advance them, and read them back."""
+"""One compiled program on one stencil: pack cells into it, advance them, and read them back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
-from cagpu.evolution import forms
-from cagpu.evolution.windows import Source, everything, in_elements, shape_of, windows_for
+from cagpu.evolution.background import swapped
+from cagpu.evolution.cells import Cells
 from cagpu.rules.lowering import lower
 from cagpu.rules.lowering.wires import Step
-from cagpu_backends.layout import WORD, Layout
-from cagpu_backends.memory import require_memory
-from cagpu_backends.operations import ONES
+from cagpu.windows import in_elements, live_window, shape_of, windows_for
+from cagpu_backends import tallies
+from cagpu_backends.convention import member_table
+from cagpu_backends.layout import WORD, Layout, Packing
+from cagpu_backends.memory import TooLargeError, require_memory
 from cagpu_backends.padding import Padding
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Window
@@ -19,112 +21,143 @@ from cagpu_backends.protocol import Array, Backend, Window
 _layout = lru_cache(maxsize=256)(Layout)  # which then works out its properties once
 
 
-@lru_cache(maxsize=256)
-def _needs(program: Program, layout: Layout) -> tuple[int, int]:
-    """The operations of a step and the bytes of both buffers, ghosts and unused lanes included."""
-    padding = Padding(layout, program.reach, 8)
-    return program.cost * padding.size // layout.planes, 2 * padding.size * layout.dtype.itemsize
+class OverBudgetError(TooLargeError):
+    """An engine needs `size` bytes, which is more than it was allowed."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.size = size
 
 
 class Engine:
     """Grids of one shape, under updates of one structure.
 
-    Member `i` follows `updates[rules[i]]`, and draws the random numbers of `streams[i]`, from the
-    seed of a call XOR `seeds[i]`.
-    `admit` is told the bytes that are about to be allocated, and may raise.
+    Parameters
+    ----------
+    rule_indices, streams, seeds : arrays with an entry for each member
+        Which of the `updates` it follows, which random stream it draws from, and a number that is
+        XORed into the seed.
+    packing
+        The one to use if the updates can become a circuit.
+    layer_count : int
+        The layers of one bit that the updates are given beside the cells.
+    budget : int, optional
+        The most bytes to allocate.
+
+    Attributes
+    ----------
+    work, size : int
+        The operations of a step, and the bytes of the packed cells.
     """
 
     def __init__(
         self,
         backend: Backend,
         updates: Sequence[Step],
-        rules: np.ndarray | None,
-        streams: np.ndarray,
-        shape: tuple[int, ...],
+        *,
+        space: tuple[int, ...],
         boundary: tuple[str, ...],
-        marks: int = 0,
-        admit: Callable[[int], None] = lambda size: None,
+        packing: Packing,
+        rule_indices: np.ndarray,
+        streams: np.ndarray,
         seeds: np.ndarray | None = None,
+        layer_count: int = 0,
+        budget: int | None = None,
     ) -> None:
-        packing = forms.packing_for(len(streams), shape)
-        lowered = lower(updates, packing, marks, rules)
+        lowered, members = lower(updates, packing, layer_count, rule_indices), len(streams)
         planes = len(lowered.program.outputs)
-        self.backend, self.shape, self.planes = backend, (len(streams), *shape), planes - marks
-        self.layout = layout = _layout(len(streams), shape, boundary, planes, lowered.packing)
-        self.work, size = _needs(lowered.program, layout)
-        """Operations in a step."""
-        admit(size)
-        what = f"A grid of shape {self.shape[len(streams) == 1 :]}"
-        require_memory(backend, size, what, "Use a smaller grid, or fewer at once.")
-        own = np.zeros((len(streams), 2), "<u8")
-        own[:, 0], own[:, 1] = streams, 0 if seeds is None else seeds
-        tables = (own.view("<u4").ravel(), *lowered.tables)
-        self.stencil = backend.stencil(lowered.program, layout, tables)
+        self.backend, self.shape, self.planes = backend, (members, *space), planes - layer_count
+        self.layout = _layout(members, space, boundary, planes, lowered.packing)
+        self.work, self.size = _needs(lowered.program, self.layout, backend.lanes)
+        if budget is not None and self.size > budget:
+            raise OverBudgetError(self.size)
+        what = f"A grid of shape {space if members == 1 else self.shape}"
+        require_memory(backend, self.size, what, "Use a smaller grid, or fewer at once.")
+        tables = (member_table(streams, seeds), *lowered.tables)
+        self.stencil = backend.stencil(lowered.program, self.layout, tables)
 
-    def windows(self) -> list[Window]:
-        """Pieces that can be unpacked one at a time."""
-        return list(windows_for(self.backend, self.shape, self.layout.packed_axis))
-
-    def load(self, source: Source | None, *marks: Source) -> None:
-        """Set all cells, unless they are to stay 0, and their marks."""
-        parts = [
-            (source, 0, self.planes),
-            *((mark, self.planes + i, 1) for i, mark in enumerate(marks)),
-        ]
-        for window in self.windows():
+    def load(self, cells: Cells | None, layers: Sequence[Cells] = (), background: int = 0) -> None:
+        """Set the cells, unless they are to stay 0, and the layers."""
+        for window in windows_for(self.backend, self.shape, self.layout.packed_axis):
             elements = in_elements(window, self.layout.cells_per_element)
-            for read, first, count in parts:
-                if read:
-                    self.stencil.write(
-                        (slice(first, first + count), *elements), self.packed(read(window), count)
-                    )
+            if cells:
+                packed = self.packed(swapped(cells.read(window), background), self.planes)
+                self.stencil.write((slice(0, self.planes), *elements), packed)
+            for plane, layer in enumerate(layers, self.planes):
+                packed = self.packed(layer.read(window), 1)
+                self.stencil.write((slice(plane, plane + 1), *elements), packed)
 
     def packed(self, cells: Array, planes: int) -> Array:
         """Turn `(..., members, *space)` cells into planes of elements."""
-        axis = self.layout.packed_axis
-        return (
-            cells[None]
-            if axis is None
-            else self.backend.pack(cells, axis + cells.ndim - len(self.shape), planes)
-        )
+        if (axis := self.layout.packed_axis) is None:
+            return cells[None]
+        return self.backend.pack(cells, axis + cells.ndim - len(self.shape), planes)
 
-    def cells(self, window: Window | None = None) -> Array:
-        """Unpack a window, or everything, into a new array."""
-        window, axis = window or everything(self.shape), self.layout.packed_axis
-        elements = self._elements(window)
+    def record(
+        self,
+        count: int,
+        every: int,
+        scalars: Array,
+        frames: Array,
+        start: int,
+        inputs: Array = None,
+    ) -> Array:
+        """As `FiniteUniverse.record`, with the `inputs` that the program may read."""
+        elements = self.stencil.advance(count * every, scalars, every, inputs)[: self.planes]
+        if (axis := self.layout.packed_axis) is None:
+            return self.backend.assign(frames, (slice(start, start + count),), elements[0])
+        return self.backend.unpack(elements, axis + 1, frames, start)
+
+
+class PackedCells(Cells):
+    """The cells in an engine, relative to a background."""
+
+    def __init__(self, engine: Engine, background: int = 0) -> None:
+        self.backend, self.shape = engine.backend, engine.shape
+        self._engine, self._background = engine, background
+
+    def read(self, window: Window) -> Array:
+        """Unpack a window into a new array."""
+        elements, axis = self._elements(window), self._engine.layout.packed_axis
         if axis is None:
-            return elements[0].copy()
+            return swapped(elements[0].copy(), self._background)
         skipped, shape = window[axis].start % WORD, list(shape_of(window))
         shape[axis] += skipped
         cells = self.backend.unpack(elements, axis, self.backend.empty(shape))
-        return cells[(*[slice(None)] * axis, slice(skipped, None))] if skipped else cells
+        if skipped:
+            cells = cells[(*[slice(None)] * axis, slice(skipped, None))]
+        return swapped(cells, self._background)
 
-    def record(
-        self, steps: int, every: int, scalars: Array, frames: Array, start: int, feed: Array = None
-    ) -> Array:
-        """Advance, with the cells of each `every` steps in `frames[start:]`, and return it."""
-        elements = self.stencil.advance(steps, scalars, every, feed)[: self.planes]
-        axis = self.layout.packed_axis
-        if axis is None:
-            return self.backend.assign(frames, (slice(start, start + steps // every),), elements[0])
-        return self.backend.unpack(elements, axis + 1, frames, start)
-
-    def differing(self, window: Window, background: int) -> Array:
-        """Mark the cells of one of the `windows` that are not `background`, packed in rows."""
-        if self.layout.packing != "rows":
-            differs = (self.cells(window) != background).astype(np.uint8)
-            return self.backend.pack(differs, len(window) - 1, 1)[0]
-        tail = np.full(-(-shape_of(window)[-1] // WORD), ONES, np.uint32)
-        tail[-1] >>= -window[-1].stop % WORD
-        words = self._elements(window)  # indexed, since JAX cannot iterate across hosts
-        planes = [
-            ~words[bit] if background >> bit & 1 else words[bit] for bit in range(self.planes)
-        ]
-        for plane in planes[1:]:
-            planes[0] = planes[0] | plane
-        return planes[0] & self.backend.xp.asarray(tail)
+    def _live_within(self, piece: Window) -> Window | None:
+        """Find the words that hold live cells, and then the bits of the first and the last."""
+        backend, layout = self.backend, self._engine.layout
+        if layout.packing != "rows":
+            return super()._live_within(piece)
+        elements = self._elements(piece)
+        planes = [elements[plane] for plane in range(len(elements))]
+        valid = tallies.valid_bits(layout)[in_elements(piece[-1:], [WORD])]
+        background = np.array([self._background], np.uint32)
+        background, valid = backend.xp.asarray(background), backend.xp.asarray(valid)
+        relative = tallies.relative_words(planes, background, valid, is_bytes=False)
+        words = tallies.nonzero_cells(relative, is_bytes=False)
+        if not (box := live_window(backend, words)):
+            return None
+        first, last = box[-1].start, box[-1].stop - 1
+        low, high = (
+            int(np.bitwise_or.reduce(backend.to_numpy(words[..., index]), axis=None))
+            for index in (first, last)
+        )
+        lowest_bit = (low & -low).bit_length() - 1
+        return *box[:-1], slice(first * WORD + lowest_bit, last * WORD + high.bit_length())
 
     def _elements(self, window: Window) -> Array:
-        return self.stencil.read(
-            (slice(0, self.planes), *in_elements(window, self.layout.cells_per_element))
-        )
+        engine = self._engine
+        elements = in_elements(window, engine.layout.cells_per_element)
+        return engine.stencil.read((slice(0, engine.planes), *elements))
+
+
+@lru_cache(maxsize=256)
+def _needs(program: Program, layout: Layout, lanes: int) -> tuple[int, int]:
+    """The operations of a step and the bytes of both buffers, ghosts and unused lanes included."""
+    padding = Padding(layout, program.reach, lanes)
+    return program.cost * padding.size // layout.planes, 2 * padding.size * layout.dtype.itemsize

@@ -1,8 +1,9 @@
-"""Choose the form in which a job runs. All forms give the same result."""
+"""Choose the form of a run: on plain arrays, as a circuit in some packing, or on bytes."""
 
 import math
 from typing import Literal
 
+from cagpu.evolution.spec import RunSpec, State
 from cagpu.rules.update import Update
 from cagpu_backends.layout import WORD, Packing, round_up
 from cagpu_backends.protocol import Backend
@@ -16,21 +17,35 @@ _SET_UP = 150
 _MOST_CELLS_ACROSS_BATCH = 1 << 17
 
 
+def is_plain(spec: RunSpec, state: State, steps: int | None) -> bool:
+    """Whether to run on plain arrays. With `steps` unknown, only a test does."""
+    if spec.listed or spec.selected is not None or spec.member_seeds is not None:
+        return False
+    if steps is None:
+        return forced == "convolution"
+    return is_tiny(spec.backend, spec.rules[0].update, math.prod(state.cells.shape), steps)
+
+
 def is_tiny(backend: Backend, update: Update, cells: int, steps: int) -> bool:
     """Whether the convolution form would be done before a compiled one began."""
     if forced:
         return forced == "convolution"
     operations = len(update.offsets) + 15 + 200 * update.is_random
-    return backend.interprets and operations * steps * (1 + cells / 2500) <= _SET_UP
+    return backend.is_host and operations * steps * (1 + cells / 2500) <= _SET_UP
 
 
-def packing_for(members: int, shape: tuple[int, ...]) -> Packing:
+def packing_for(
+    backend: Backend, members: int, space: tuple[int, ...], *, is_unbounded: bool = False
+) -> Packing:
     """The packing that wastes less of each vector, should the rule become a circuit."""
+    if is_unbounded and forced != "bytes":  # only these fingerprints are the same in every box
+        return "rows"
     if forced and forced != "convolution":
         return forced
-    width, lanes = shape[-1], 8
+    if members < 8 or math.prod(space) > _MOST_CELLS_ACROSS_BATCH:
+        return "rows"
+    width, lanes = space[-1], backend.lanes
     # Neighbours along a row cost shifts, about a fifth of a small circuit.
     along_rows = 0.8 * width / round_up(width, WORD * lanes)
     across_batch = members / round_up(members, WORD) * width / round_up(width, lanes)
-    small = math.prod(shape) <= _MOST_CELLS_ACROSS_BATCH
-    return "batch" if small and members >= 8 and across_batch > along_rows else "rows"
+    return "batch" if across_batch > along_rows else "rows"

@@ -3,16 +3,13 @@
 import math
 from typing import Any
 
-from cagpu.arrays import check_int, moved_to
-from cagpu.evolution import forms
-from cagpu.evolution.convolution import convolve_step
-from cagpu.evolution.ensemble import Ensemble, Start
-from cagpu.evolution.pacing import Pacer, advance_paced
-from cagpu.evolution.setting import GENERATION_BITS, Boundary, Rules, setting_for
-from cagpu.evolution.sources import checked_cells, checked_mask, repeating
-from cagpu.evolution.windows import Source
-from cagpu.seeds import Seed, check_counter, resolve_seed, scalars
-from cagpu_backends.dispatch import backend_of, is_traced
+from cagpu.arrays import check_int, handed_back
+from cagpu.evolution import pacing
+from cagpu.evolution.arguments import Boundary, Rules, prepare
+from cagpu.evolution.choosing import finite_universe_for
+from cagpu.evolution.repeats import evolve_again
+from cagpu.evolution.spec import RunSpec
+from cagpu.seeds import Seed
 from cagpu_backends.memory import require_memory
 from cagpu_backends.protocol import Array
 
@@ -34,7 +31,8 @@ def evolve(
     Parameters
     ----------
     grid : array of shape (..., *space)
-        States. The last ``rule.ndim`` axes are space; those before them are a batch.
+        States, as a NumPy, CuPy or JAX array, a PyTorch tensor, or nested lists. The last
+        ``rule.ndim`` axes are space; those before them are a batch.
     rule : anything that `cagpu.rule` takes, or a list of such
         A list adds an axis in front of the grid's.
     steps : int
@@ -60,21 +58,26 @@ def evolve(
     array([0, 1, 0, 1, 0], dtype=uint8)
     """
     steps = check_int("steps", steps)
-    job = _Job(grid, rule, boundary, seed, generation, paired, frozen)
-    with job.backend.active():
-        if job.is_tiny(steps):
-            last = job.convolved(steps)[-1]
-            return (last if steps else last.copy()).reshape(job.shape)
-        require_memory(
-            job.backend,
-            math.prod(job.shape),
-            f"A result of shape {job.shape}",
-            "Run fewer at once.",
-        )
-        ensemble = job.ensemble()
-        with Pacer(job.backend, steps, ensemble.work, progress) as pacer:
-            advance_paced(ensemble, steps, pacer)
-        return ensemble.cells().reshape(job.shape)
+    spec, state = prepare(
+        grid,
+        rule,
+        boundary=boundary,
+        seed=seed,
+        generation=generation,
+        paired=paired,
+        frozen=frozen,
+    )
+    _require_finite(spec)
+    shape = spec.batch + state.cells.space
+    cells = evolve_again(spec, state, steps)
+    if cells is None:
+        what = f"A result of shape {shape}"
+        require_memory(spec.backend, math.prod(shape), what, "Run fewer at once.")
+        with spec.backend.active():
+            universe = finite_universe_for(spec, state, steps)
+            pacing.advance(universe, steps, progress=progress)
+            cells = universe.state().cells.read_all()
+    return handed_back(cells.reshape(shape), spec.tensor_device)
 
 
 def history(
@@ -90,104 +93,68 @@ def history(
     frozen: Any = None,
     progress: bool = True,
 ) -> Array:
-    """Return a grid and what becomes of it each `every` steps. The options are those of `evolve`.
+    """Return a grid and what becomes of it each `every` steps.
+
+    Parameters
+    ----------
+    grid, rule, steps, boundary, seed, generation, paired, frozen, progress
+        As in `evolve`.
+    every : int
+        The steps from one frame to the next.
 
     Returns
     -------
     uint8 array of shape (steps // every + 1, ...)
-        Time comes first, then the axes of `evolve`'s result.
+        Time comes first, then the axes of `evolve`'s result. Frame 0 is the grid itself.
     """
     every = check_int("every", every, 1)
     count = check_int("steps", steps) // every + 1
-    job = _Job(grid, rule, boundary, seed, generation, paired, frozen)
-    backend, shape, steps = job.backend, (count, *job.shape), (count - 1) * every
+    spec, state = prepare(
+        grid,
+        rule,
+        boundary=boundary,
+        seed=seed,
+        generation=generation,
+        paired=paired,
+        frozen=frozen,
+    )
+    _require_finite(spec)
+    backend, shape, steps = (
+        spec.backend,
+        (count, *spec.batch, *state.cells.space),
+        (count - 1) * every,
+    )
     remedy = "Keep fewer frames with `every=`, or look at each in turn with a Simulation."
     require_memory(backend, math.prod(shape), f"A history of shape {shape}", remedy)
     with backend.active():
-        if job.is_tiny(steps):
-            return backend.xp.stack(job.convolved(steps)[::every]).reshape(shape)
-        ensemble = job.ensemble()
-        frames = backend.empty((count, *ensemble.shape))
-        frames, done = backend.assign(frames, (slice(0, 1),), ensemble.cells()[None]), 1
-        most = count if backend.is_traced() else ensemble.frames_at_once()
-        with Pacer(backend, steps, ensemble.work, progress) as pacer:
-            while done < count:
-                if taken := min(pacer.allowed // every, most):
-                    frames = ensemble.record(taken * every, every, frames, done)
-                    pacer.took(taken * every, ensemble.wait)
-                else:
-                    advance_paced(ensemble, every, pacer)
-                    frames = backend.assign(
-                        frames, (slice(done, done + 1),), ensemble.cells()[None]
-                    )
-                done += taken or 1
-        return frames.reshape(shape)
+        universe = finite_universe_for(spec, state, steps)
+        frames, filled = backend.empty((count, *universe.shape)), 0
+
+        def store(count: int, every: int) -> None:
+            nonlocal frames, filled
+            if count:
+                frames = universe.record(count, every, frames, filled)
+            else:
+                present = universe.state().cells.read_all()
+                frames = backend.assign(frames, (slice(filled, filled + 1),), present[None])
+            filled += max(count, 1)
+
+        most = count if backend.is_traced() else universe.frames_at_once()
+        for _ in pacing.run(
+            universe,
+            steps,
+            progress=progress,
+            sample=store,
+            every=every,
+            most_frames=lambda _: most,
+        ):
+            pass
+        return handed_back(frames.reshape(shape), spec.tensor_device)
 
 
-class _Job:
-    """The checked arguments of a call."""
-
-    def __init__(
-        self,
-        grid: Any,
-        rule: Rules,
-        boundary: Boundary,
-        seed: Seed,
-        generation: Any,
-        paired: bool,
-        frozen: Any,
-    ) -> None:
-        self.backend = backend = backend_of(grid, *filter(is_traced, (seed, generation, frozen)))
-        with backend.active():
-            grid = moved_to(backend, grid, "grid")
-            self.setting = setting = setting_for(rule, grid.shape, boundary, paired)
-            if "unbounded" in setting.boundary:
-                raise ValueError(
-                    "boundary 'unbounded' changes the grid's shape and origin, so it needs a "
-                    "Simulation: `Simulation(grid, rule, boundary='unbounded').advance(steps)`."
-                )
-            self.backend = backend = backend.for_grid(grid, len(setting.boundary))
-            self.cells = checked_cells(backend, setting, grid)
-            self.mask = (
-                None if frozen is None else checked_mask(backend, setting, frozen, grid.shape)
-            )
-        self.space = self.cells.shape[1:]
-        self.shape = (*setting.batch, *self.space)
-        used = any(each.is_random for each in setting.rules)
-        seed = resolve_seed(seed, backend, used=used) if used or seed is not None else 0
-        self.start = Start(
-            seed, check_counter("generation", generation, GENERATION_BITS), (0,) * len(self.space)
-        )
-
-    def is_tiny(self, steps: int) -> bool:
-        update = self.setting.rules[0].update
-        return not self.setting.listed and forms.is_tiny(
-            self.backend, update, self.cells.size, steps
-        )
-
-    def convolved(self, steps: int) -> list[Array]:
-        backend = self.backend
-        start = self.start
-        cells = self.cells
-        update = self.setting.rules[0].update
-        placed = update.is_random or update.has_blocks
-        place = (
-            scalars(backend, start.seed, start.generation, start.origin, self.space)
-            if placed
-            else None
-        )
-        frames = [cells]
-        for step in range(steps):
-            new = convolve_step(backend, update, cells, self.setting.boundary, place, step)
-            cells = new if self.mask is None else backend.xp.where(self.mask != 0, cells, new)
-            frames.append(cells)
-        return frames
-
-    def ensemble(self) -> Ensemble:
-        def source(array: Array) -> Source:
-            return repeating(self.backend, array.__getitem__, len(array), self.setting.members)
-
-        frozen = None if self.mask is None else source(self.mask)
-        return Ensemble(
-            self.backend, self.setting, self.space, self.start, source(self.cells), frozen
+def _require_finite(spec: RunSpec) -> None:
+    if "unbounded" in spec.boundary:
+        raise ValueError(
+            "boundary 'unbounded' changes the grid's shape and origin, so it needs a Simulation: "
+            "`Simulation(grid, rule, boundary='unbounded').advance(steps)`."
         )

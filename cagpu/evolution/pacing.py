@@ -1,12 +1,13 @@
-"""Cut a long run into short stretches, so that Ctrl-C and a progress bar get their turn."""
+"""The one loop that advances a universe. It works in short stretches, so that Ctrl-C, a progress
+bar and checkpoints get their turn.
+"""
 
 import sys
 import time
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Generator
+from typing import Any
 
-from cagpu.evolution.ensemble import Ensemble
-from cagpu_backends.protocol import Backend
+from cagpu.evolution.universe import Sampler, Universe
 
 # Seconds in a stretch. Longer ones allow deeper passes over a huge grid, and answer Ctrl-C later.
 STRETCH = 0.5
@@ -17,60 +18,98 @@ BAR_AFTER = 2.0
 _LOGGED_EVERY = 60
 
 
-class Pacer:
-    """Says how many steps to take next, from how long the last ones took."""
+def run(
+    universe: Universe,
+    steps: int,
+    *,
+    progress: bool = False,
+    sample: Sampler | None = None,
+    every: int = 1,
+    most_frames: Callable[[int], int] = lambda taken: 0,
+) -> Generator[Any, None, None]:
+    """Advance, and yield after each stretch, or else what `sample` makes of each few frames.
 
-    def __init__(self, backend: Backend, total: int, work: int, progress: bool) -> None:
-        self.left, self._total, self._progress = total, total, progress
-        self._limit = max(1, int(STRETCH / 8 * backend.pace) // max(work, _LEAST_OPERATIONS))
+    The frames are the present one, and one after each `every` steps. Once some are `taken`,
+    `sample` is asked for up to `most_frames(taken)` at once. With 0 it is called on each frame when
+    the universe stands there.
+    """
+    pacer, done = _Pacer(universe, steps, progress), 0
+    try:
+        if sample:
+            yield sample(0, every)
+        while done < steps:
+            allowed = int(min(pacer.allowed, steps - done, universe.make_room()))
+            is_at_frame = sample and done % every == 0
+            count = min(allowed // every, most_frames(done // every)) if is_at_frame else 0
+            if sample and count:
+                stretch, result = count * every, sample(count, every)
+            else:
+                stretch, result = min(allowed, every - done % every) if sample else allowed, None
+                universe.advance(stretch)
+            done += stretch
+            if done < steps:
+                pacer.took(stretch, done)
+            if count or not sample:
+                yield result
+            elif done % every == 0:
+                yield sample(0, every)
+    finally:
+        pacer.close()
+
+
+def advance(universe: Universe, steps: int, *, progress: bool = False) -> None:
+    """Take any number of steps."""
+    for _ in run(universe, steps, progress=progress):
+        pass
+
+
+def cautiously(most: int) -> Callable[[int], int]:
+    """A `most_frames` for a caller that may stop at any frame, and so wastes a quarter at most."""
+    return lambda taken: min(most, max(16, _power_of_two(taken // 4)))
+
+
+def _power_of_two(number: int) -> int:
+    """Round down. JAX compiles for each number of frames, so there should be few."""
+    return 1 << max(number, 1).bit_length() - 1
+
+
+class _Pacer:
+    """Says how many steps are `allowed` in the next stretch, from how long the last ones took."""
+
+    def __init__(self, universe: Universe, total: int, progress: bool) -> None:
+        self._universe, self._total, self._progress = universe, total, progress
+        backend, work = universe.spec.backend, max(universe.work, _LEAST_OPERATIONS)
+        self.allowed = max(1, int(STRETCH / 8 * backend.pace) // work)
+        if self.allowed < total and backend.is_traced():
+            self.allowed = total
         self._timed: set[int] = set()
-        self._is_lockstep = backend.is_lockstep
-        if self._limit < total and backend.is_traced():
-            self._limit = total
         self._began = self._last = time.perf_counter()
         self._bar: Any = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-    @property
-    def allowed(self) -> int:
-        """The most steps to take now."""
-        return min(self._limit, self.left)
-
-    def took(self, steps: int, wait: Callable[[], None]) -> None:
-        """Note that steps were begun. Unless they are the last, `wait` for them and time them."""
-        self.left -= steps
-        if not self.left:
-            return
-        wait()
-        now, limit = time.perf_counter(), self._limit
-        fitting = min(int(steps * STRETCH / max(now - self._last, 1e-6)), 16 * self._limit, 1 << 30)
-        # JAX compiles for each length of history: so a power of two, and no blame the first time.
-        fitting = max(fitting, 1 if steps in self._timed else steps)
-        self._limit, self._last = 1 << fitting.bit_length() - 1, now
+    def took(self, steps: int, done: int) -> None:
+        """Wait for a stretch that has begun, and time it. With it, `done` steps are taken."""
+        self._universe.wait()
+        now = time.perf_counter()
+        if self._universe.spec.backend.is_lockstep:  # clocks differ between hosts
+            self.allowed = max(self.allowed, 64)
+        else:
+            fitting = int(steps * STRETCH / max(now - self._last, 1e-6))
+            fitting = min(fitting, 16 * self.allowed, 1 << 30)
+            # The first stretch of each length may include compiling, so its time is not trusted.
+            self.allowed = _power_of_two(fitting if steps in self._timed else max(fitting, steps))
         self._timed.add(steps)
-        if self._is_lockstep:  # clocks differ between hosts
-            self._limit = max(limit, 64)
+        self._last = now
         if self._bar is not None:
             self._bar.update(steps)
         elif self._progress and now - self._began > BAR_AFTER:
             # Drawn afterwards: Ctrl-C while tqdm draws in its constructor breaks its finaliser.
-            self._bar = progress_bar(total=self._total, initial=self._total - self.left)
+            self._bar = progress_bar(total=self._total, initial=done, delay=max(BAR_AFTER, 1))
             self._bar.delay = 0
             self._bar.refresh()
 
-
-def advance_paced(ensemble: Ensemble, steps: int, pacer: Pacer) -> None:
-    """Advance a stretch at a time."""
-    while steps:
-        ensemble.advance(stretch := min(steps, pacer.allowed))
-        pacer.took(stretch, ensemble.wait)
-        steps -= stretch
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
 
 def progress_bar(items: Any = None, **options: Any) -> Any:

@@ -8,13 +8,15 @@ import numpy as np
 
 from cagpu.arrays import as_shape
 from cagpu.evolution import forms
+from cagpu.evolution.cells import Cells
 from cagpu.evolution.convolution import convolve_step
 from cagpu.evolution.engine import Engine
-from cagpu.evolution.windows import Source, pieces, shape_of
 from cagpu.rules.checks import checked_states, probability
 from cagpu.rules.lookups import Sums
 from cagpu.rules.update import SOUP, Chance, Update
-from cagpu.seeds import Seed, resolve_seed, scalars
+from cagpu.seeds import Seed, resolve_seed
+from cagpu.windows import pieces, shape_of
+from cagpu_backends.convention import stencil_scalars
 from cagpu_backends.dispatch import backend_named, backend_of, is_traced
 from cagpu_backends.memory import require_memory
 from cagpu_backends.protocol import Array, Backend, Window
@@ -44,11 +46,11 @@ def random_grid(
         device, math.prod(shape), f"A grid of shape {shape}", "Simulation.random keeps it packed."
     )
     flat = (1, math.prod(shape[:-1]), shape[-1])
-    source = soup(device, flat, density, checked_states(states), resolve_seed(seed))
+    soup = SoupCells(device, flat, density, checked_states(states), resolve_seed(seed))
     with device.active():
         grid = device.empty(flat)
         for window in pieces(flat, device.chunk_cells):
-            grid = device.assign(grid, window, source(window))
+            grid = device.assign(grid, window, soup.read(window))
         return grid.reshape(shape)
 
 
@@ -63,66 +65,77 @@ def backend_for_soup(
     return backend_named("jax" if name == "auto" else name).sharded(sharding, space)
 
 
-def soup(
-    backend: Backend, shape: tuple[int, ...], density: float, states: int, seed: Any
-) -> Source:
-    """The soup of `(members, *space)` cells, for windows whose rows are consecutive."""
-    density = probability("density", density)
+class SoupCells(Cells):
+    """A soup, each window of which is drawn when it is read. Its rows must be consecutive."""
 
-    def read(window: Window) -> Array:
-        size = shape_of(window)
-        if not density:
-            return backend.xp.zeros(size, np.uint8)
-        row = int(np.ravel_multi_index([part.start for part in window[:-1]], shape[:-1]))
-        rows = math.prod(size[:-1])
-        # Threads share the rows of a grid, or the columns of a single row.
-        space = size[1:] if backend.splits_rows else (rows, size[-1]) if rows > 1 else size[-1:]
-        update = _update(len(space), states, density)
-        boundary = ("fixed",) * len(space)
-        place = scalars(
-            backend, seed, 0, (*[0] * len(space), row, window[-1].start)[-len(space) :], space
+    def __init__(
+        self, backend: Backend, shape: tuple[int, ...], density: float, states: int, seed: Any
+    ) -> None:
+        super().__init__(backend, shape)
+        self._density, self._states, self._seed = probability("density", density), states, seed
+
+    def read(self, window: Window) -> Array:
+        backend, shape = self.backend, shape_of(window)
+        if not self._density:
+            return backend.xp.zeros(shape, np.uint8)
+        # A draw depends on the cell's column, and on its row as counted through the whole batch.
+        first_row = int(np.ravel_multi_index([part.start for part in window[:-1]], self.shape[:-1]))
+        rows = math.prod(shape[:-1])
+        if backend.splits_rows:
+            space = shape[1:]
+        elif rows > 1:  # which threads then share
+            space = (rows, shape[-1])
+        else:
+            space = shape[-1:]
+        origin = (*[0] * len(space), first_row, window[-1].start)[-len(space) :]
+        scalars = backend.scalars(
+            stencil_scalars(seed=self._seed, generation=0, origin=origin, lengths=space)
         )
-        if forms.is_tiny(backend, update, math.prod(size), 1) and not row:
+        update = _update(len(space), self._states, self._density)
+        if forms.is_tiny(backend, update, math.prod(shape), 1) and not first_row:
             empty = backend.xp.zeros((1, *space), np.uint8)
-            return convolve_step(backend, update, empty, boundary, place).reshape(size)
-        engine = _engine(backend, space, states, np.array([density]), np.array([row * (rows == 1)]))
-        engine.stencil.advance(1, place)
-        return engine.stencil.read(()).reshape(size)
-
-    return read
+            return convolve_step(backend, update, empty, ["fixed"] * len(space), scalars).reshape(
+                shape
+            )
+        streams = np.array([first_row if rows == 1 else 0])
+        densities = np.array([self._density])
+        return _drawn(backend, space, self._states, densities, scalars, streams).reshape(shape)
 
 
 def soups(
     backend: Backend, space: tuple[int, ...], states: int, densities: np.ndarray, seeds: np.ndarray
 ) -> Array:
     """A batch of what `random_grid` gives for each density with its own seed."""
-    engine = _engine(backend, space, states, densities, np.zeros(len(seeds), int), seeds)
-    engine.stencil.advance(1, scalars(backend, 0, 0, [0] * len(space), space))
-    return engine.stencil.read(())[0] * backend.asarray(densities > 0).reshape(
-        -1, *[1] * len(space)
-    )
+    numbers = stencil_scalars(seed=0, generation=0, origin=[0] * len(space), lengths=space)
+    streams = np.zeros(len(seeds), int)
+    grids = _drawn(backend, space, states, densities, backend.scalars(numbers), streams, seeds)
+    return grids * backend.asarray(densities > 0).reshape(-1, *[1] * len(space))
 
 
-def _engine(
+def _drawn(
     backend: Backend,
     space: tuple[int, ...],
     states: int,
     densities: np.ndarray,
+    scalars: Array,
     streams: np.ndarray,
     seeds: np.ndarray | None = None,
-) -> Engine:
+) -> Array:
+    """Take one step of noise on empty grids, each with its own density."""
     # With two densities at least, they are data, and one kernel serves them all.
     distinct, which = np.unique([*densities, 0.25, 1], return_inverse=True)
-    updates = [_update(len(space), states, density) for density in distinct.tolist()]
-    return Engine(
+    engine = Engine(
         backend,
-        updates,
-        which[: len(densities)],
-        streams,
-        space,
-        ("fixed",) * len(space),
+        [_update(len(space), states, density) for density in distinct.tolist()],
+        space=space,
+        boundary=("fixed",) * len(space),
+        packing="bytes",
+        rule_indices=which[: len(densities)],
+        streams=streams,
         seeds=seeds,
     )
+    engine.stencil.advance(1, scalars)
+    return engine.stencil.read(())[0]
 
 
 @lru_cache(maxsize=64)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from cagpu.arrays import computed, moved_to
+from cagpu.evolution.arguments import Boundary
 from cagpu.evolution.functions import evolve
-from cagpu.evolution.setting import Boundary
 from cagpu.identification.conversion import general_rule, plain_rule, second_order_rule
 from cagpu.identification.fits import OPEN, Fit
 from cagpu.identification.models import Census, Spread, Sum

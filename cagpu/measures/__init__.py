@@ -4,7 +4,7 @@ A measure of grids takes `ndim`, the number of space axes: 2, or 1 for a single 
 number, or for a batch an array on the grid's backend.
 """
 
-from cagpu.measures.dynamics import Cycle, damage, period
+from cagpu.measures.cycles import Cycle, period
 from cagpu.measures.grids import (
     activity,
     block_entropy,
@@ -18,6 +18,7 @@ from cagpu.measures.grids import (
     symmetry,
 )
 from cagpu.measures.named import batched, versioned
+from cagpu.measures.perturbing import damage
 from cagpu.measures.rules import langtons_lambda
 
 __all__ = [

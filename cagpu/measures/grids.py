@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import as_cells, check_int, moved_to
+from cagpu.arrays import as_cells, check_int, handed_back, moved_to
 from cagpu.counting import tally
 from cagpu.rules.checks import checked_offsets
 from cagpu.symmetry.maps import representatives
 from cagpu.symmetry.scores import Scorer
+from cagpu.windows import live_spans
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.protocol import Array
+from cagpu_backends.tensors import tensor_device
 
 _MOST_BINS = 1 << 16
 _ODD = 0x9E3779B97F4A7C15
@@ -24,7 +26,7 @@ class Batch:
     """Checked grids, as `cells[member, *space]`."""
 
     def __init__(self, grid: Any, ndim: int | None) -> None:
-        self.backend = backend_of(grid)
+        self.backend, self._tensor_device = backend_of(grid), tensor_device(grid)
         cells = as_cells(self.backend, grid)
         self.ndim = min(cells.ndim, 2) if ndim is None else check_int("ndim", ndim, 1)
         if not 1 <= self.ndim <= cells.ndim:
@@ -37,7 +39,9 @@ class Batch:
     def result(self, values: np.ndarray) -> Any:
         """Shape a value, or an array of them, for each member."""
         values = values.reshape(*self.batch, *values.shape[1:]) if self.batch else values[0]
-        return self.backend.asarray(values) if values.ndim else values.item()
+        if not values.ndim:
+            return values.item()
+        return handed_back(moved_to(self.backend, values), self._tensor_device)
 
     def count(self, marks: Array) -> np.ndarray:
         return tally(self.backend, marks, 2)[:, 1]
@@ -208,11 +212,5 @@ def symmetry(grid: Any, kind: str = "point", *, ndim: int | None = None) -> Any:
 
 def bounding_box(grid: Any, *, ndim: int | None = None) -> Any:
     """For each space axis, the start and stop of the non-zero cells; (0, 0) without any."""
-    batch, boxes = Batch(grid, ndim), []
-    for axis in range(1, batch.ndim + 1):
-        others = tuple(i for i in range(1, batch.ndim + 1) if i != axis)
-        used = batch.backend.to_numpy(batch.cells.max(axis=others) if others else batch.cells) != 0
-        boxes.append(
-            [used.argmax(axis=1), (used.shape[1] - used[:, ::-1].argmax(axis=1)) * used.any(axis=1)]
-        )
-    return batch.result(np.transpose(boxes, (2, 0, 1)))
+    batch = Batch(grid, ndim)
+    return batch.result(live_spans(batch.backend, batch.cells))

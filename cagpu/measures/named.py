@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import to_numpy
+from cagpu.arrays import handed_back, to_numpy
 from cagpu.measures import grids
 from cagpu_backends.protocol import Array
 
@@ -109,23 +109,20 @@ def _name_of(measure: Measure) -> str:
     return getattr(layers_of(measure)[-1], "__name__", "measure")
 
 
-def measured(measure: Measure, cells: Array) -> np.ndarray:
-    """A number for each of `cells[member, *space]`."""
+def measured(measure: Measure, cells: Array, tensor_device: Any = None) -> np.ndarray:
+    """A number for each of `cells[member, *space]`. A `tensor_device` gives functions tensors."""
     if isinstance(measure, str):
         return to_numpy(OF_GRIDS[measure](cells, ndim=cells.ndim - 1))
-    cells = cells.copy()  # a user's function may change its argument
+    cells = handed_back(cells.copy(), tensor_device)  # a user's function may change its argument
     if any(isinstance(each, batched) for each in layers_of(measure)):
-        values = _on_host(measure(cells))
+        values = to_numpy(measure(cells))
     else:
-        values = np.array([_on_host(measure(grid)) for grid in cells])
+        values = np.array([to_numpy(measure(grid)) for grid in cells])
+    if values.shape[:1] == (values.size,):  # a model's last layer gives a row of one number
+        values = values.ravel()
     if values.shape != (len(cells),) or values.dtype.kind not in "biuf":
         raise ValueError(
             f"A measure must give one number for each grid, but {measure!r} gave {values.dtype} of "
             f"shape {values.shape[1:]}."
         )
     return values
-
-
-def _on_host(result: Any) -> np.ndarray:
-    """A PyTorch model gives a tensor, which may carry a gradient and lie on a GPU."""
-    return to_numpy(result.detach().cpu() if hasattr(result, "detach") else result)

@@ -1,154 +1,156 @@
-"""Watch a simulation as it advances. Frames are recorded natively and measured many at a time."""
+"""Measure a universe as it advances."""
 
-from collections.abc import Iterator
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 
-from cagpu.arrays import to_numpy
-from cagpu.evolution.box import Frames
-from cagpu.evolution.filming import frames_of
-from cagpu.evolution.pacing import progress_bar
-from cagpu.evolution.simulation import Simulation
-from cagpu.measures.grids import activity, bounding_box
-from cagpu.measures.named import checked_measures, measured
-from cagpu.rules.threefry import threefry
-from cagpu_backends.layout import WORD
-from cagpu_backends.protocol import Array, Backend
+from cagpu.arrays import check_int, to_numpy
+from cagpu.evolution import pacing
+from cagpu.evolution.universe import FiniteUniverse, Sampler, Universe
+from cagpu.measures.grids import activity
+from cagpu.measures.named import Measure, measured
+from cagpu.windows import live_spans
+from cagpu_backends.protocol import Array
+from cagpu_backends.tallies import Tally
 
-CONDITIONS = ("extinct", "still", "cycling")
+TALLIED = {"population": Tally.LIVE, "density": Tally.LIVE, "activity": Tally.CHANGED}
+"""The measures that follow from a tally of the packed cells, on a finite grid."""
+# Entries of a sampler's result that are worth one return to Python.
+_MOST_TALLIES = 1 << 18
+Columns = dict[str, np.ndarray]
+"""For each measure, `[frame, member]`."""
+
+
+def most_tallied_frames(universe: Universe) -> int:
+    """How many frames to tally in one call: a power of two, since JAX compiles for each number."""
+    return max(1, _MOST_TALLIES >> (len(universe.spec.members) - 1).bit_length())
+
+
+def from_tallies(measure: str, tallies: np.ndarray, cells: int) -> np.ndarray:
+    """One of the `TALLIED` measures, from `[..., Tally]` of grids with so many cells."""
+    counts = tallies[..., TALLIED[measure]].astype(np.int64)
+    return counts if measure == "population" else counts / cells
+
+
+def checked_generations(now: int, steps: Any, every: Any) -> tuple[Sequence[int], int]:
+    """The generations that `Simulation.record` is asked for, and the one in which it ends."""
+    every = check_int("every", every, 1)
+    if not np.iterable(steps) or isinstance(steps, str):
+        goal = now + check_int("steps", steps)
+        return range(now, goal + 1, every), goal
+    if every != 1:
+        raise ValueError("Give a list of generations, or a number of steps with every=; not both.")
+    generations = [check_int("a generation", each) for each in steps]
+    if not generations or generations[0] < now or any(a >= b for a, b in pairwise(generations)):
+        raise ValueError(
+            f"The generations to record are {generations!r:.60}. Give one or more, in rising "
+            f"order, from the present generation {now} on."
+        )
+    return generations, generations[-1]
 
 
 def record(
-    sim: Simulation, measures: Any, steps: int, every: int, progress: bool
-) -> dict[str, np.ndarray]:
-    """See `Simulation.record`. Activity is since the frame before, and NaN at first."""
-    unbounded = "unbounded" in sim.boundary
-    named = checked_measures(measures, ("activity",))
-    if unbounded and "activity" in named.values():
+    universe: Universe, measures: dict[str, Measure], generations: Iterable[int], progress: bool
+) -> Columns:
+    """Advance to each of some rising generations, and measure there.
+
+    Activity is since the frame before, and NaN in the first.
+    """
+    is_finite = isinstance(universe, FiniteUniverse)
+    if not is_finite and "activity" in measures.values():
         raise ValueError("'activity' is a share of a finite grid, and a boundary is 'unbounded'.")
-    # A user's function may look at the simulation, which must then be at the frame it is given.
-    one_by_one = unbounded or any(map(callable, named.values()))
-    bar = progress_bar(total=steps // every + 1, unit="frame", disable=not progress)
-    with sim._working() as box, bar:
-        first, xp, before = sim.generation, box.backend.xp, None
-        values: dict[str, list[np.ndarray]] = {name: [] for name in named}
-        for cells in (
-            _grids(sim, steps, every)
-            if one_by_one
-            else (each.cells for each in frames_of(sim, steps, every))
-        ):
-            grids = cells.reshape(-1, *cells.shape[2:])
-            parts = _in_own_boxes(grids, sim.boundary) if unbounded else [grids]
-            for name, measure in named.items():
-                if measure != "activity":
-                    values[name] += [measured(measure, part) for part in parts]
-                elif before is None:
-                    values[name].append(np.full(cells.shape[1], np.nan))
-                else:
-                    earlier = xp.concatenate([before, cells[:-1]])
-                    values[name].append(
-                        to_numpy(activity(earlier, cells, ndim=cells.ndim - 2)).ravel()
-                    )
-            before = cells[-1:]
-            bar.update(len(cells))
-        sim.advance(steps % every, progress=False)
-    batch = box.setting.batch
-    columns = {name: np.concatenate(parts).reshape(-1, *batch) for name, parts in values.items()}
-    return {"generation": np.arange(first, first + steps + 1, every), **columns}
+    tallied = TALLIED if is_finite else ["population"]
+    if all(isinstance(each, str) and each in tallied for each in measures.values()):
+        sample, most = _tallying(universe, measures), most_tallied_frames(universe)
+    else:
+        sample = _unpacking(universe, measures)
+        # A user's function may look at the simulation, which must then be at the frame it is given.
+        is_stepwise = not isinstance(universe, FiniteUniverse) or any(
+            map(callable, measures.values())
+        )
+        most = 0 if is_stepwise else cast(FiniteUniverse, universe).frames_at_once()
+    parts: list[Columns] = []
+    for first, count, every in _even_runs(generations):
+        pacing.advance(universe, first - universe.generation, progress=progress)
+        parts += pacing.run(
+            universe,
+            (count - 1) * every,
+            progress=progress,
+            sample=sample,
+            every=every,
+            most_frames=lambda _: most,
+        )
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in measures}
+    for name, measure in measures.items():
+        if measure == "activity":
+            columns[name][0] = np.nan
+    return columns
 
 
-def _grids(sim: Simulation, steps: int, every: int) -> Iterator[Array]:
-    """Advance, and give each frame by itself."""
-    for frame in range(steps // every + 1):
-        grid = sim.advance(every * (frame > 0), progress=False).grid
-        yield grid.reshape(1, -1, *grid.shape[-len(sim.boundary) :])
+def _even_runs(generations: Iterable[int]) -> Iterator[tuple[int, int, int]]:
+    """Cut generations into evenly spaced runs: the first of each, its count, and its spacing."""
+    if isinstance(generations, range):
+        yield generations.start, len(generations), generations.step
+        return
+    first, count, every = 0, 0, 1
+    for generation in generations:
+        if count == 1:
+            every = generation - first
+        if count and generation != first + count * every:
+            yield first, count, every
+            count = 0
+        first, count = first if count else generation, count + 1
+    yield first, count, every
 
 
-def _in_own_boxes(grids: Array, boundary: tuple[str, ...]) -> list[Array]:
+def _tallying(universe: Universe, measures: dict[str, Any]) -> Sampler:
+    take = universe.watch(*(TALLIED[measure] for measure in measures.values()))
+    cells = math.prod(universe.shape[1:]) if isinstance(universe, FiniteUniverse) else 0
+
+    def sample(count: int, every: int) -> Columns:
+        tallies = take(count, every)
+        return {name: from_tallies(measure, tallies, cells) for name, measure in measures.items()}
+
+    return sample
+
+
+def _unpacking(universe: Universe, measures: dict[str, Measure]) -> Sampler:
+    spec, before = universe.spec, None
+
+    def sample(count: int, every: int) -> Columns:
+        nonlocal before
+        if count and isinstance(universe, FiniteUniverse):
+            frames = universe.record(count, every, spec.backend.empty((count, *universe.shape)), 0)
+        else:
+            frames = universe.state().cells.read_all()[None]
+        grids = frames.reshape(-1, *frames.shape[2:])
+        batches = _in_own_boxes(universe, grids) if spec.unbounded_axes else [grids]
+        columns = {}
+        for name, measure in measures.items():
+            if measure == "activity":
+                earlier = spec.backend.xp.concatenate(
+                    [frames[:1] if before is None else before, frames[:-1]]
+                )
+                columns[name] = np.array(to_numpy(activity(earlier, frames, ndim=spec.ndim)))
+            else:
+                values = [measured(measure, batch, spec.tensor_device) for batch in batches]
+                columns[name] = np.concatenate(values).reshape(frames.shape[:2])
+        before = frames[-1:]
+        return columns
+
+    return sample
+
+
+def _in_own_boxes(universe: Universe, grids: Array) -> list[Array]:
     """Cut each grid of a batch down to its own live cells, along the unbounded axes."""
-    parts = []
-    for member, box in enumerate(to_numpy(bounding_box(grids, ndim=len(boundary))).tolist()):
+    batches = []
+    for member, spans in enumerate(live_spans(universe.spec.backend, grids).tolist()):
         window = [
             slice(start, max(stop, 1)) if kind == "unbounded" else slice(None)
-            for (start, stop), kind in zip(box, boundary, strict=True)
+            for (start, stop), kind in zip(spans, universe.spec.boundary, strict=True)
         ]
-        parts.append(grids[(slice(member, member + 1), *window)])
-    return parts
-
-
-def advance_until(sim: Simulation, condition: str, most_steps: int, progress: bool) -> Any:
-    """See `Simulation.advance_until`. Grids are compared by 64-bit fingerprints."""
-    if condition not in CONDITIONS:
-        raise ValueError(f"condition is {condition!r}; choose one of {CONDITIONS}.")
-    with sim._working() as box, progress_bar(total=most_steps + 1, disable=not progress) as bar:
-        setting, first = box.setting, sim.generation
-        if condition != "extinct" and any(rule.is_random for rule in setting.rules):
-            raise ValueError(
-                f"A grid under a random rule is never {condition} for good; wait for 'extinct'."
-            )
-        # A block rule is back where it was only in the same phase.
-        phases = [2 if rule.has_blocks or box.plane.changes else 1 for rule in setting.rules]
-        lags = np.repeat(phases, setting.members // len(setting.rules))
-        planes = max((rule.states - 1).bit_length() for rule in setting.rules)
-        times, prints = np.full(setting.members, np.nan), np.zeros((0, setting.members), np.uint64)
-        for frames in frames_of(sim, most_steps):
-            bar.update(len(frames.cells))
-            new = _fingerprints(box.backend, frames, planes)
-            prints = np.concatenate([prints if condition == "cycling" else prints[-2:], new])
-            for lag in set(phases):
-                waiting = np.flatnonzero(np.isnan(times) & (lags == lag))
-                met = _met(condition, prints[:, waiting], len(new), lag)
-                times[waiting] = np.where(
-                    met.any(axis=0), frames.generations[0] + met.argmax(axis=0), np.nan
-                )
-            if not np.isnan(times).any():
-                if (last := int(times.max())) != sim.generation and last >= first:
-                    sim._box = sim._box.back_at(frames, last)
-                break
-    return times.reshape(setting.batch) if setting.batch else times.item()
-
-
-def _met(condition: str, prints: np.ndarray, count: int, lag: int) -> np.ndarray:
-    """Whether the condition holds in each of the last `count` frames of `prints[frame, member]`."""
-    met = prints == 0 if condition == "extinct" else np.zeros(prints.shape, bool)
-    if condition == "still":
-        met[lag:] = (prints[lag:] == prints[:-lag]) & (prints[lag:] == prints[lag - 1 : -1])
-    elif condition == "cycling":
-        prints = prints + (np.arange(len(prints), dtype=np.uint64) % lag)[:, None]
-        # Once a grid has recurred, so does every later one: the last frame tells if there is a
-        # cycle.
-        for member in np.flatnonzero((prints[:-1] == prints[-1]).any(axis=0)):
-            met[len(np.unique(prints[:, member])) :, member] = True
-    return met[-count:]
-
-
-def _fingerprints(backend: Backend, frames: Frames, planes: int) -> np.ndarray:
-    """`[frame, member]`: a sum over words, keyed by where they lie. Empty ones add 0."""
-    cells, skipped = frames.cells, frames.origin[-1] % WORD
-    cells = (
-        backend.xp.pad(cells, [(0, 0)] * (cells.ndim - 1) + [(skipped, 0)]) if skipped else cells
-    )
-    words = backend.pack(cells, cells.ndim - 1, planes)
-    starts = (0, *frames.origin[:-1], frames.origin[-1] // WORD)
-    keys = np.zeros((2, *[1] * (words.ndim - 2)), np.uint32)
-    for axis, indices in enumerate(np.indices((planes, *words.shape[3:]), sparse=True)):
-        keys = keys + np.array(
-            threefry(
-                (np.uint32(axis), 0),
-                ((indices + starts[axis]).astype(np.uint32), np.zeros(1, np.uint32)),
-            )
-        )
-    halves = []
-    for key in keys:
-        placed = backend.asarray(key[:, None, None])
-        mixed = (_mixed(words ^ placed) ^ _mixed(placed)).reshape(*words.shape[:3], -1)
-        halves.append(backend.to_numpy(mixed.sum(axis=(0, 3), dtype=np.uint32)).astype(np.uint64))
-    return halves[0] << 32 | halves[1]
-
-
-def _mixed(words: Array) -> Array:
-    """A one-to-one scramble in which each bit reaches all the others."""
-    words = (words ^ words >> 16) * 0x21F0AAAD
-    words = (words ^ words >> 15) * 0x735A2D97
-    return words ^ words >> 15
+        batches.append(grids[(slice(member, member + 1), *window)])
+    return batches

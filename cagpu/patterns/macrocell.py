@@ -9,6 +9,9 @@ from cagpu.files import Line, LineError
 from cagpu.patterns import plaintext
 from cagpu.patterns.contents import Contents, integers, tagged
 from cagpu.patterns.pattern import empty_cells
+from cagpu.windows import corner_of, hull, live_window, shape_of, shifted
+from cagpu_backends.dispatch import backend_of
+from cagpu_backends.protocol import Window
 
 # Squares up to this level are held as arrays. Higher levels paint faster, and take more memory.
 _HELD_LEVEL = 5
@@ -20,8 +23,8 @@ class _Square:
     """A square of side `2**level`: its cells, or else its quarters with their corners."""
 
     level: int
-    live: tuple[int, int, int, int] | None
-    """The top, left, bottom and right of the live cells."""
+    live: Window | None
+    """The least window that holds its live cells."""
     cells: np.ndarray | None = None
     quarters: tuple[tuple[int, int, "_Square"], ...] = ()
 
@@ -42,8 +45,8 @@ def read(lines: list[Line]) -> Contents:
     generation = next((integers(line, 1)[0] for line in tagged(lines, "#G")), 0)
     if not squares or not (live := squares[-1].live):
         return Contents(empty_cells((1, 1)), rule, None, generation)
-    top, left, bottom, right = live
-    cells, half = empty_cells((bottom - top, right - left)), 1 << squares[-1].level - 1
+    (top, left), half = corner_of(live), 1 << squares[-1].level - 1
+    cells = empty_cells(shape_of(live))
     waiting = [(-top, -left, squares[-1])]
     while waiting:
         row, column, square = waiting.pop()
@@ -51,14 +54,12 @@ def read(lines: list[Line]) -> Contents:
             (row + down, column + across, quarter) for down, across, quarter in square.quarters
         ]
         if square.cells is not None and square.live:
-            a, b, c, d = square.live
-            cells[row + a : row + c, column + b : column + d] = square.cells[a:c, b:d]
+            cells[shifted(square.live, (row, column))] = square.cells[square.live]
     return Contents(cells, rule, (top - half + 1, left - half), generation)
 
 
 def _held(cells: np.ndarray) -> _Square:
-    rows, columns = (np.flatnonzero(cells.any(axis=axis)).tolist() for axis in (1, 0))
-    live = (rows[0], columns[0], rows[-1] + 1, columns[-1] + 1) if rows else None
+    live = live_window(backend_of(), cells)
     return _Square(len(cells).bit_length() - 1, live, cells)
 
 
@@ -96,12 +97,5 @@ def _node(line: Line, squares: list[_Square]) -> _Square:
         for row, column, quarter in quarters:
             cells[row : row + half, column : column + half] = np.asarray(quarter.cells)
         return _held(cells)
-    boxes = [
-        (r + q.live[0], c + q.live[1], r + q.live[2], c + q.live[3])
-        for r, c, q in quarters
-        if q.live
-    ]
-    if not boxes:
-        return _Square(level, None)
-    tops, lefts, bottoms, rights = zip(*boxes, strict=True)
-    return _Square(level, (min(tops), min(lefts), max(bottoms), max(rights)), None, tuple(quarters))
+    live = hull(each.live and shifted(each.live, (row, column)) for row, column, each in quarters)
+    return _Square(level, live, None, tuple(quarters))

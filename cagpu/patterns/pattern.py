@@ -8,6 +8,7 @@ import numpy as np
 from cagpu.arrays import as_cells, as_shape, check_int
 from cagpu.rules import resolve
 from cagpu.rules.rule import Rule
+from cagpu.windows import corner_of, everything, live_window
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.memory import TooLargeError, require_memory
 
@@ -194,14 +195,8 @@ def spelled_legend(legend: dict[int, str]) -> str:
 
 def cropped(cells: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
     """Cut away empty margins, leaving one cell at least; also say how much went from the start."""
-    axes = range(cells.ndim)
-    used = [
-        np.flatnonzero(cells.any(axis=tuple(i for i in axes if i != axis))).tolist() or [0]
-        for axis in axes
-    ]
-    return cells[tuple(slice(each[0], each[-1] + 1) for each in used)], tuple(
-        each[0] for each in used
-    )
+    window = live_window(backend_of(), cells) or everything((1,) * cells.ndim)
+    return cells[window], corner_of(window)
 
 
 def require_cells(shape: tuple[int, ...]) -> None:

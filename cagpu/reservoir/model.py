@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from cagpu.arrays import check_int
-from cagpu.evolution.setting import Rules
+from cagpu.evolution.arguments import Rules
 from cagpu.files import PathLike
 from cagpu.reservoir import encoders, storing
 from cagpu.reservoir.layers import check_input, fitted, passed_on, predicted

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cagpu.arrays import check_int, to_numpy
-from cagpu.evolution.setting import rules_of
+from cagpu.evolution.arguments import rules_of
 from cagpu.reservoir import encoders
 from cagpu.reservoir.layers import PUBLISHED_RIDGE, Layer, check_input
 from cagpu.reservoir.ring import Driven, Ring

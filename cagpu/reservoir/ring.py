@@ -6,8 +6,9 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from cagpu.evolution.cells import ArrayCells
 from cagpu.evolution.engine import Engine
-from cagpu.evolution.windows import Source
+from cagpu.evolution.forms import packing_for
 from cagpu.reservoir.encoders import Wiring
 from cagpu.rules.algebra import Number
 from cagpu.rules.lowering.wires import Wires
@@ -161,13 +162,18 @@ class Running:
         layers = [np.array([np.isfinite(ring.wiring.thresholds) for ring in self.rings])]
         layers += [np.tile(stretch == i, (len(self.rings), 1)) for i in range(1, stretch[-1] + 1)]
 
-        def source(rows: np.ndarray) -> Source:
-            return lambda window: backend.asarray(rows[:, window[1]].astype(np.uint8)).take(
-                backend.asarray(owners[window[0]]), axis=0
-            )
-
-        engine = Engine(backend, steps, rules, owners, (first.cells,), ("periodic",), len(layers))
-        engine.load(None, *map(source, layers))
+        engine = Engine(
+            backend,
+            steps,
+            space=(first.cells,),
+            boundary=("periodic",),
+            packing=packing_for(backend, len(owners), (first.cells,)),
+            rule_indices=rules,
+            streams=owners,
+            layer_count=len(layers),
+        )
+        arrays = (backend.asarray(layer.astype(np.uint8)) for layer in layers)
+        engine.load(None, [ArrayCells(backend, array).select(owners) for array in arrays])
         return engine
 
 

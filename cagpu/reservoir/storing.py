@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cagpu.archives import read_archive, write_archive
-from cagpu.evolution.setting import rules_of
+from cagpu.evolution.arguments import rules_of
 from cagpu.files import PathLike
 from cagpu.reservoir import encoders
 from cagpu.reservoir.encoders import Wiring

@@ -52,7 +52,7 @@ class Rule:
     def __post_init__(self) -> None:
         if not isinstance(self.update, Update):
             raise TypeError(
-                f"Rule is not called directly. Write cagpu.rule({self._update!r:.60}), or use "
+                f"Rule is not called directly. Write cagpu.rule({self.update!r:.60}), or use "
                 "Rule.from_table, from_sums, from_function or from_probabilities."
             )
 

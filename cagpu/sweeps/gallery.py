@@ -8,11 +8,10 @@ import numpy as np
 from cagpu import plot
 from cagpu.arrays import check_int
 from cagpu.evolution.functions import evolve, history
-from cagpu.evolution.windows import everything
 from cagpu.plot.figures import Axes
 from cagpu.rules.resolve import rule
 from cagpu.rules.rule import Rule
-from cagpu.sweeps.jobs import begun
+from cagpu.sweeps.jobs import prepare_job
 from cagpu.sweeps.plan import Plan, checked_rules
 from cagpu_backends.dispatch import backend_named
 
@@ -66,7 +65,7 @@ def sweep_gallery(
             None,
         )
         job = plan.job(np.array([list(plan.starts).index(row.get("start", ""))]))
-        (first,) = begun(device, job)[1](everything((1, *job.shape)))
+        (first,) = prepare_job(device, job)[1].cells.read_all()
         run = {"boundary": plan.boundary, "seed": seed}
         if found.ndim == 1:
             grids.append(

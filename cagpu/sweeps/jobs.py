@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.evolution.ensemble import Ensemble, Start, picking
-from cagpu.evolution.pacing import Pacer, advance_paced
-from cagpu.evolution.setting import Setting, setting_for
+from cagpu.evolution import pacing
+from cagpu.evolution.arguments import prepare, rules_of
+from cagpu.evolution.cells import ArrayCells, Cells
+from cagpu.evolution.choosing import universe_for
 from cagpu.evolution.soups import soups
-from cagpu.evolution.windows import Source, everything
-from cagpu.measures import Cycle, activity, langtons_lambda, period
-from cagpu.measures.dynamics import damaged
+from cagpu.evolution.spec import RunSpec, State
+from cagpu.evolution.universe import Universe
+from cagpu.measures import Cycle, activity, langtons_lambda
+from cagpu.measures.cycles import cycles_of
 from cagpu.measures.named import Measure, measured
+from cagpu.measures.perturbing import damaged
+from cagpu.measures.watching import TALLIED, from_tallies
 from cagpu.patterns.pattern import Pattern
+from cagpu.rules.rule import Rule
 from cagpu.sweeps.plan import Job, Soup
 from cagpu_backends.dispatch import backend_named
 from cagpu_backends.protocol import Array, Backend
@@ -68,91 +73,93 @@ def part_of(job: Job, part: range) -> Job:
     )
 
 
-def begun(backend: Backend, job: Job) -> tuple[Setting, Source]:
-    """The setting in which each row is as if alone, and its first grids."""
-    setting = replace(
-        setting_for(job.rules, (len(job.rows), *job.shape), job.boundary, True), streams=1
+def prepare_job(backend: Backend, job: Job) -> tuple[RunSpec, State]:
+    """The run of a job's rows as one batch, in which each goes as it would alone."""
+    rules, _ = rules_of(job.rules)
+    spec, state = prepare(
+        _first_cells(backend, job, rules), rules, boundary=job.boundary, seed=0, paired=True
     )
-    # Rows that start alike share a grid. A pattern is the same for every density and seed.
-    alike: dict[tuple[Any, int], list[int]] = defaultdict(list)
-    for member, (start, rule) in enumerate(zip(job.starts, setting.rules, strict=True)):
-        alike[start, rule.states].append(member)
+    return replace(spec, stream_count=1, member_seeds=job.seeds), state
+
+
+def _first_cells(backend: Backend, job: Job, rules: tuple[Rule, ...]) -> Cells:
+    """The grid from which each row starts. Rows that start alike share one."""
+    by_start: dict[tuple[Any, int], list[int]] = defaultdict(list)
+    for member, (start, rule) in enumerate(zip(job.starts, rules, strict=True)):
+        by_start[start, rule.states].append(member)
     grids: list[Array] = []
-    which = np.zeros(len(job.rows), int)
-    for (start, states), members in alike.items():
-        which[members] = sum(map(len, grids))
-        if isinstance(start, Pattern):
-            cells = start.with_rule(setting.rules[members[0]]).place(job.shape)
+    grid_of_member = np.zeros(len(job.rows), int)
+    for (start, states), members in by_start.items():
+        grid_of_member[members] = sum(map(len, grids))
+        if isinstance(start, Pattern):  # it is the same for every density and seed
+            cells = start.with_rule(rules[members[0]]).place(job.shape)
             grids.append(backend.asarray(cells[None]))
             continue
         draws = np.rec.fromarrays([job.densities[members], job.seeds[members]])
         distinct, places = np.unique(draws, return_inverse=True)
-        which[members] += places
+        grid_of_member[members] += places
         shape = start.shape if isinstance(start, Soup) else job.shape
-        made = soups(backend, shape, states, distinct["f0"], distinct["f1"])
+        drawn = soups(backend, shape, states, densities=distinct["f0"], seeds=distinct["f1"])
         margins = [((n - m) // 2, (n - m + 1) // 2) for n, m in zip(job.shape, shape, strict=True)]
-        grids.append(made if shape == job.shape else backend.xp.pad(made, [(0, 0), *margins]))
-    return setting, picking(backend, backend.xp.concatenate(grids).__getitem__, which)
-
-
-def ensemble_of(backend: Backend, job: Job, setting: Setting, source: Source) -> Ensemble:
-    return Ensemble(
-        backend, setting, job.shape, Start(0, 0, (0,) * len(job.shape), job.seeds), source
-    )
+        grids.append(drawn if shape == job.shape else backend.xp.pad(drawn, [(0, 0), *margins]))
+    return ArrayCells(backend, backend.xp.concatenate(grids)).select(grid_of_member)
 
 
 def _measured(backend: Backend, job: Job) -> np.ndarray:
-    runs, lines = _Runs(backend, job), []
-    with Pacer(backend, job.steps * len(runs.ensembles), runs.main.work, progress=False) as pacer:
-        for generation in range(0, job.steps + 1, job.every) if job.every else [job.steps]:
-            runs.advance_to(generation, pacer)
-            with backend.precise():
-                lines.append([backend.to_numpy(runs.measure(m)) for m in job.measures.values()])
+    """`[row, generation, measure]`."""
+    run, lines = _JobRun(backend, job), []
+    for generation in range(0, job.steps + 1, job.every) if job.every else [job.steps]:
+        run.advance_to(generation)
+        with backend.precise():
+            lines.append([backend.to_numpy(run.measure(each)) for each in job.measures.values()])
     return np.array(lines, float).transpose(2, 0, 1)
 
 
-class _Runs:
+class _JobRun:
     """The rows of a job as they advance, with damaged twins if those are measured."""
 
     def __init__(self, backend: Backend, job: Job) -> None:
-        self._job, self._before = job, None
-        self._setting, self._source = begun(backend, job)
-        self.main = ensemble_of(backend, job, self._setting, self._source)
-        self.ensembles = [self.main]
-        if "damage" in job.measures.values():
-            twins = damaged(backend, self.main.cells()).__getitem__
-            self.ensembles.append(ensemble_of(backend, job, self._setting, twins))
+        self._job, self._names = job, {m for m in job.measures.values() if isinstance(m, str)}
+        self._spec, self._first = prepare_job(backend, job)
+        self._universe = universe_for(self._spec, self._first)
+        self._twins: Universe | None = None
+        if "damage" in self._names:
+            cells = ArrayCells(backend, damaged(backend, self._first.cells.read_all()))
+            self._twins = universe_for(self._spec, replace(self._first, cells=cells))
+        tallies = [tally for name, tally in TALLIED.items() if name in self._names]
+        self._sample = self._universe.watch(*tallies) if tallies else None
 
-    def advance_to(self, generation: int, pacer: Pacer) -> None:
-        if generation and "activity" in self._job.measures.values():
-            advance_paced(self.main, generation - 1 - self.main.steps, pacer)
-            self._before = self.main.cells()
-        for each in self.ensembles:
-            advance_paced(each, generation - each.steps, pacer)
-        self._cells = cache(self.main.cells)
+    def advance_to(self, generation: int) -> None:
+        universe = self._universe
+        if self._sample and generation and "activity" in self._names:  # that of the last step
+            pacing.advance(universe, generation - 1 - universe.generation)
+            self._sample(0, 1)
+        for each in filter(None, (universe, self._twins)):
+            pacing.advance(each, generation - each.generation)
+        if self._sample:
+            (self._tallies,) = self._sample(0, 1)
+        self._cells = cache(lambda: universe.state().cells.read_all())
 
     def measure(self, measure: Measure) -> Array:
+        """A number for each row, in the present generation."""
         job = self._job
         match measure:
-            case "population":
-                return self.main.population(0)
-            case "density":
-                return self.main.population(0) / math.prod(job.shape)
-            case "activity" if self._before is None:
+            case "activity" if self._universe.generation == 0:
                 return np.full(len(job.rows), np.nan)
-            case "activity":
-                return activity(self._before, self._cells(), ndim=len(job.shape))
-            case "damage":
-                return activity(self.ensembles[1].cells(), self._cells(), ndim=len(job.shape))
+            case str() if measure in TALLIED:
+                return from_tallies(measure, self._tallies, math.prod(job.shape))
+            case "damage" if self._twins:
+                twins = self._twins.state().cells.read_all()
+                return activity(twins, self._cells(), ndim=len(job.shape))
             case "period":
                 return self._cycle.period
             case "transient":
                 return self._cycle.transient
             case "langtons_lambda":
-                return np.array(list(map(langtons_lambda, self._setting.rules)))
+                return np.array(list(map(langtons_lambda, self._spec.rules)))
         return measured(measure, self._cells())
 
     @cached_property
     def _cycle(self) -> Cycle:
-        job, first = self._job, self._source(everything(self.main.shape))
-        return period(first, self._setting.rules, job.steps, boundary=job.boundary, paired=True)
+        with_transients = "transient" in self._names
+        return cycles_of(self._spec, self._first, self._job.steps, with_transients=with_transients)

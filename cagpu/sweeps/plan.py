@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from cagpu.arrays import as_cells, as_shape, check_int, to_numpy
-from cagpu.evolution.setting import Boundary, is_list_of_rules, setting_for
+from cagpu.evolution.arguments import Boundary, checked_boundary, is_list_of_rules
 from cagpu.measures.named import OF_GRIDS, Measure, checked_measures
 from cagpu.patterns.pattern import Pattern
 from cagpu.patterns.reading import read_pattern
@@ -102,7 +102,7 @@ class Plan:
         if clash := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"{min(clash)!r} is already the name of a column; choose another.")
         self.labels, self.rules, self._is_slow = checked_rules(rules, self.shapes)
-        self.boundary = setting_for(self.rules[0], self.shapes[0], boundary, False).boundary
+        self.boundary = checked_boundary(boundary, rule(self.rules[0]).ndim)
         if "unbounded" in self.boundary:
             raise ValueError(
                 "A sweep runs on finite grids. For an empty field, pass start=Soup((16, 16))."

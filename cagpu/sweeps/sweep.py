@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from cagpu.arrays import check_int
+from cagpu.evolution.arguments import Boundary
 from cagpu.evolution.pacing import progress_bar
-from cagpu.evolution.setting import Boundary
 from cagpu.files import PathLike
 from cagpu.sweeps.executors import outcomes
 from cagpu.sweeps.jobs import Outcome

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import cagpu as ca
 from cagpu.evolution import forms
-from cagpu_backends.cpu import packing, stencil
+from cagpu_backends.cpu import jit, packing, stencil
 from tests.evolution.test_forms import boundaries, convolved
 from tests.grids import assert_same, naive_life, soup
 from tests.processes import python
@@ -37,7 +37,7 @@ def test_tiles_threads_and_vectors_change_nothing(spec, threads, lanes, every, d
         patch.setattr(
             forms, "forced", data.draw(st.sampled_from(["rows", "rows", "batch", "bytes"]))
         )
-        patch.setattr(stencil, "vector_lanes", lambda: lanes)
+        patch.setattr(jit, "vector_lanes", lambda: lanes)
         for name in ("TILE_BYTES", "WORK_PER_THREAD", "WORK_PER_TASK"):
             patch.setattr(stencil, name, 1)
         patch.setattr(stencil, "TILE_ROWS", data.draw(st.integers(2, 40)))

@@ -73,7 +73,9 @@ def test_frozen_cells_keep_their_state_and_are_seen(backend, form):
 @pytest.mark.parametrize("shape", [(70, 9, 11), (3, 40, 50), (2, 2, 1500)])
 def test_small_pieces_and_stretches_change_nothing(backend, shape, monkeypatch):
     cells = soup(shape)
-    monkeypatch.setattr(type(backend_named(backend.name)), "piece", 3200 if shape[0] > 32 else 1000)
+    monkeypatch.setattr(
+        type(backend_named(backend.name)), "chunk_cells", 3200 if shape[0] > 32 else 1000
+    )
     monkeypatch.setattr(pacing, "STRETCH", 0)
     frames = ca.history(backend.asarray(cells), "life", 14, every=3)
     assert_same(frames, [naive_life(cells, steps) for steps in range(0, 15, 3)])

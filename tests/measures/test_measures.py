@@ -212,6 +212,7 @@ def test_a_measure_sees_the_simulation_at_its_own_frame():
 
 def test_watching_can_be_quiet(monkeypatch, capsys):
     monkeypatch.setattr(pacing, "BAR_AFTER", 0)
+    monkeypatch.setattr(pacing, "STRETCH", 0)
     sim = ca.Simulation(soup((8, 8)), "life")
     for progress in (False, True):
         sim.record("density", 3, progress=progress)

@@ -44,7 +44,7 @@ def test_the_worked_example():
 
 @pytest.mark.parametrize("sequences", [1, 33])
 def test_states_match_plain_numpy(backend, form, sequences, monkeypatch):
-    monkeypatch.setattr(type(backend_named(backend.name)), "piece", 512 * 4 * sequences)
+    monkeypatch.setattr(type(backend_named(backend.name)), "chunk_cells", 512 * 4 * sequences)
     x, model = soup((sequences, 8, 3)), small(110, width=15)
     states = model.fit_transform(backend.asarray(x))
     assert isinstance(states, backend.kind)
@@ -230,7 +230,7 @@ def test_damaged_and_foreign_files_are_refused(tmp_path):
 
 
 def test_memory_does_not_grow_with_the_states(monkeypatch):
-    monkeypatch.setattr(type(backend_named()), "piece", 1 << 20)
+    monkeypatch.setattr(type(backend_named()), "chunk_cells", 1 << 20)
     x, model = soup(100_000), ca.ReCA(30, 4, 4, seed=0)
     model.fit(x[:999], x[:999])
     tracemalloc.start()

@@ -1,5 +1,3 @@
-import operator
-
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,14 +6,7 @@ import cagpu as ca
 from cagpu.rules.lowering import lower
 from cagpu.rules.lowering.synthesis import synthesise
 from cagpu_backends.tracing import Tracer
-
-GATES = {
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "not": operator.invert,
-    "andnot": lambda a, b: a & ~b,
-}
+from tests.interpreter import interpret
 
 
 @given(st.integers(0, 8), st.integers(1, 5), st.integers(0, 1000))
@@ -23,14 +14,10 @@ def test_circuits_compute_their_tables_wherever_a_case_can_occur(inputs, top, se
     truth = np.random.default_rng(seed).integers(-1, top + 1, 1 << inputs)
     truth[0] = top
     tracer = Tracer(1)
-    program = tracer.finish(synthesise(tracer, [tracer.cell(i) for i in range(inputs)], truth))
-    values = []
-    for op, operands, detail in program.instructions:
-        if op in GATES:
-            values.append(GATES[op](*(values[i] for i in operands)))
-        else:
-            values.append(np.arange(len(truth)) >> detail if op == "cell" else detail)
-    result = sum((values[output] & 1) << bit for bit, output in enumerate(program.outputs))
+    bits = synthesise(tracer, [tracer.scalar(i) for i in range(inputs)], truth)
+    cases = [np.arange(len(truth)) >> i for i in range(inputs)]
+    outputs = interpret(tracer.finish(bits), len(truth), scalars=cases)
+    result = sum((output & 1) << bit for bit, output in enumerate(outputs))
     assert ((result == truth) | (truth < 0)).all()
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -81,26 +80,6 @@ def test_a_random_measure_resumes_under_a_version(tmp_path):
     assert_frame_equal(run(ca.measures.versioned(ca.measures.batched(noisy), 0)), table)
     with pytest.raises(ValueError, match=r"other measures \(not this 'noisy'\)"):
         run(ca.measures.batched(ca.measures.versioned(noisy, 1)))
-
-
-def test_a_model_that_cannot_be_hashed_and_gives_tensors(tmp_path):
-    class Tensor:
-        """As PyTorch's, when it carries a gradient."""
-
-        def __init__(self, value):
-            self.value = value
-
-        def __array__(self, *_, **__):
-            raise RuntimeError("Can't call numpy() on Tensor that requires grad")
-
-        def detach(self):
-            return SimpleNamespace(cpu=lambda: np.array(self.value))
-
-    model = SimpleNamespace(weight=Tensor(2))
-    options = RUNS | {"measures": {"m": lambda grid: Tensor(model.weight.value * grid.sum())}}
-    ca.sweep(**options, out=tmp_path)
-    expected = 2 * ca.sweep(**RUNS, measures="population").population
-    assert ca.sweep(**options, out=tmp_path).m.tolist() == expected.tolist()
 
 
 def test_two_sweeps_that_begin_at_once_with_different_measures(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,13 @@ class NumpyBackend(Backend):
     xp = np
     chunk_cells = 1 << 25
     pace = 6e10
-    interprets = True
+    is_host = True
+
+    @cached_property
+    def lanes(self) -> int:  # type: ignore[override]
+        from cagpu_backends.cpu.jit import vector_lanes
+
+        return vector_lanes()
 
     def devices(self) -> list[str]:
         from cagpu_backends.cpu import jit, threads

@@ -8,14 +8,13 @@ import numpy as np
 from cagpu_backends.convention import INPUTS
 from cagpu_backends.cpu import tickets
 from cagpu_backends.cpu.ir import Function, Value, vector
-from cagpu_backends.cpu.jit import Library
+from cagpu_backends.cpu.jit import ELEMENT_LANES, Library
 from cagpu_backends.cpu.job import Slot, read
 from cagpu_backends.cpu.threads import thread_count
 from cagpu_backends.cpu.vectors import Vectors
 from cagpu_backends.operations import Op
 from cagpu_backends.program import Program
 
-LANES = 16
 # Coordinates in a task, and operations that repay waking a thread.
 TASK = 1 << 11
 WORK_PER_THREAD = 3_000_000
@@ -46,7 +45,7 @@ def run_histogram(
 ) -> np.ndarray:
     """See `Backend.histogram`. Each thread has a table of its own, with spare bins for the rest."""
     threads = min(_threads((program.cost + 20) * count), max(1, count // (2 * bins)))
-    counts = np.zeros((threads, bins + LANES), np.uint32)
+    counts = np.zeros((threads, bins + ELEMENT_LANES), np.uint32)
     _run(program, count, tables, scalars, threads, counts, where)
     for other in counts[1:]:
         counts[0] += other
@@ -66,7 +65,7 @@ def _run(
     results: np.ndarray,
     where: np.ndarray | None,
 ) -> None:
-    library = _compile(program, LANES if count >= LANES else 1, where is not None)
+    library = _compile(program, ELEMENT_LANES if count >= ELEMENT_LANES else 1, where is not None)
     job = np.zeros(Slot.SIZE, np.int64)
     addresses = np.array([t.ctypes.data for t in tables], np.int64)
     job[Slot.STEPS] = len(results) - 1 if where is None else 1

@@ -115,9 +115,15 @@ class Value:
     def atomic_load(self) -> Value:
         return self.function.emit("i64", f"load atomic i64, {self} acquire, align 8")
 
-    def atomic_add(self, amount: int) -> Value:
+    def sum_of_lanes(self) -> Value:
+        """Add up a vector of 64-bit integers."""
+        lanes = self.type[1:].split()[0]
+        return self.function.call_external(f"llvm.vector.reduce.add.v{lanes}i64", "i64", self)
+
+    def atomic_add(self, amount: Value | int) -> Value:
         """Add to a counter, and return what it held."""
-        return self.function.emit("i64", f"atomicrmw add {self}, i64 {amount} acq_rel")
+        amount = amount if isinstance(amount, Value) else self.function.constant(amount)
+        return self.function.emit("i64", f"atomicrmw add {self}, {amount} acq_rel")
 
 
 class Variable:

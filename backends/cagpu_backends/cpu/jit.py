@@ -8,6 +8,8 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from cagpu_backends.cpu.ir import Function
+from cagpu_backends.layout import Packing
+from cagpu_backends.program import Program
 
 # Held across a fork, so that no child inherits LLVM in the middle of a compilation.
 _lock = threading.RLock()
@@ -22,6 +24,20 @@ def _features() -> str:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.get_host_cpu_features().flatten()
+
+
+ELEMENT_LANES = 16
+"""The lanes of the map and histogram drivers, and of a stencil on bytes."""
+
+
+def stencil_lanes(program: Program, packing: Packing) -> int:
+    """The elements that a stencil's kernel computes at once."""
+    if packing != "bytes":
+        return vector_lanes()
+    # These programs are chains, so several vectors side by side keep more units busy, until a
+    # wide neighbourhood's sums no longer fit the registers.
+    is_long_and_narrow = program.cost > 100 and max(program.reach) <= 2
+    return 2 * ELEMENT_LANES if is_long_and_narrow else ELEMENT_LANES
 
 
 def vector_lanes() -> int:

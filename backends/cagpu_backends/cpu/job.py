@@ -38,6 +38,9 @@ class Slot(IntEnum):
     BAND = 22
     # Of planes, groups, then each axis.
     STRIDES = 23
+    # If not 0, the function to call on the rows of each frame, and the address of its arguments.
+    WATCHER = 34
+    WATCHED = 35
     # Counters, each on a cache line of its own.
     STARTED = 40
     THREADS = 41  # that have come

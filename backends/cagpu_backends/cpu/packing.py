@@ -16,7 +16,7 @@ from cagpu_backends.cpu.ir import Function, Value, Variable, vector
 from cagpu_backends.cpu.jit import Library
 from cagpu_backends.cpu.job import Slot
 from cagpu_backends.cpu.threads import thread_count
-from cagpu_backends.layout import WORD
+from cagpu_backends.layout import WORD, Layout
 
 # Words in a task. With 2 MiB of cells, two threads seldom wait for the same fresh huge page.
 TASK_WORDS = 1 << 16
@@ -31,6 +31,41 @@ def convert(cells: np.ndarray, words: np.ndarray, axis: int, *, packing: bool) -
     library = _converter(len(words), packing, inner == 1)
     arguments = cells.ctypes.data, words.ctypes.data, total, cells.shape[axis], inner
     tickets.run(library, "convert", np.zeros(Slot.SIZE, np.int64), threads, *arguments)
+
+
+class Converter:
+    """Packs and unpacks small grids of one layout again and again, with one set-up."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._shape, self._axis = (layout.members, *layout.shape), layout.packed_axis
+        if self._axis is None:
+            return
+        self._words = np.empty(layout.elements, np.uint32)
+        self._job = np.zeros(Slot.SIZE, np.int64)
+        inner = math.prod(self._shape[self._axis + 1 :])
+        self._packer = _converter(layout.planes, True, inner == 1)
+        self._unpacker = _converter(layout.planes, False, inner == 1)
+        self._job_address = self._job.ctypes.data
+        sizes = self._words[0].size, self._shape[self._axis], inner
+        self._arguments = self._words.ctypes.data, *sizes
+
+    def pack(self, cells: np.ndarray) -> np.ndarray:
+        """The elements for `(members, *space)` cells, which are valid until the next call."""
+        if self._axis is None:
+            return cells
+        self._convert(self._packer, np.ascontiguousarray(cells))
+        return self._words
+
+    def unpack(self, elements: np.ndarray) -> np.ndarray:
+        if self._axis is None:
+            return elements[0].copy()
+        self._words[...] = elements
+        self._convert(self._unpacker, cells := np.empty(self._shape, np.uint8))
+        return cells
+
+    def _convert(self, library: Library, cells: np.ndarray) -> None:
+        self._job.fill(0)
+        library.call("convert", self._job_address, 1, cells.ctypes.data, *self._arguments)
 
 
 @lru_cache(maxsize=32)

@@ -1,23 +1,26 @@
 """The stencil driver on the CPU: buffers, and the plan for tiles and threads."""
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 
-from cagpu_backends.convention import INPUTS
+from cagpu_backends.convention import INPUTS, Scalar
 from cagpu_backends.cpu import tickets
-from cagpu_backends.cpu.jit import vector_lanes
+from cagpu_backends.cpu.jit import stencil_lanes
 from cagpu_backends.cpu.job import Slot
 from cagpu_backends.cpu.kernel import compile_kernel
+from cagpu_backends.cpu.packing import Converter
 from cagpu_backends.cpu.threads import thread_count
 from cagpu_backends.cpu.tiling import step_loop
+from cagpu_backends.cpu.watching import CpuWatch
 from cagpu_backends.layout import Layout, ceil_div, round_up
 from cagpu_backends.operations import Offset
 from cagpu_backends.padding import Padding
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Stencil, Window
+from cagpu_backends.tallies import Watch, Watcher
 
 # Bytes of a tile, in both buffers. Larger tiles allow more steps a pass, but leave the L2 cache.
 TILE_BYTES = 384 << 10
@@ -38,11 +41,7 @@ class CpuStencil(Stencil):
     """Two padded buffers, which take turns as source and target."""
 
     def __init__(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> None:
-        lanes = vector_lanes()
-        if layout.packing == "bytes":
-            # These programs are chains, so several vectors side by side keep more units busy,
-            # until a wide neighbourhood's sums no longer fit the registers.
-            lanes = 32 if program.cost > 100 and max(program.reach) <= 2 else 16
+        self._lanes = lanes = stencil_lanes(program, layout.packing)
         self._kernel, warmup = compile_kernel(program, layout.packing, lanes)
         self._padding, self._moves, job = _geometry(layout, program.reach, lanes)
         padding = self._padding
@@ -77,25 +76,70 @@ class CpuStencil(Stencil):
         self.read(window)[...] = elements
 
     def advance(self, steps: int, scalars: Array, every: int = 0, inputs: Array = None) -> Array:
-        job, now = self._job.copy(), self.steps % 2
-        job[Slot.EVEN], job[Slot.ODD] = self._origins[now], self._origins[1 - now]
-        job[Slot.SCALARS], job[Slot.STEPS] = scalars.ctypes.data, steps
+        job = self._next_job()
         if inputs is not None:
             self._addresses[INPUTS.number] = inputs.ctypes.data
         if every:
             frames = np.empty((steps // every, self._padding.size), self._buffers.dtype)
             job[Slot.FRAMES], job[Slot.EVERY] = self._origin(frames), every
+        self._run(job, steps, scalars)
+        return self._padding.interior(np, frames) if every else None
+
+    def watch(self, watch: Watch) -> Watcher:
+        watching = CpuWatch(watch, self._padding, self._lanes)
+        # Across a batch, a fingerprint depends on how rows are grouped, so they stay together.
+        is_whole = self._padding.layout.packing == "batch"
+
+        def watcher(frames: int, every: int, scalars: Array, backgrounds: np.ndarray) -> Array:
+            job = self._next_job()
+            job[Slot.EVERY] = every
+            if is_whole:
+                job[Slot.BAND] = self._padding.rows + 1
+            run = partial(self._run, job, frames * every, scalars, tiled=not is_whole)
+            return watching.take(job, backgrounds, run if frames else None)
+
+        return watcher
+
+    def shortcut(self, steps: int) -> Callable[[Array, Array], Array] | None:
+        layout, (threads, tiles, depth) = self._padding.layout, self._plan(steps)
+        if threads > 1:
+            return None
+        fresh, job = self._job.copy(), self._job.copy()
+        own_scalars = np.zeros(Scalar.AXES + 2 * len(layout.shape), np.uint32)
+        fresh[Slot.EVEN], fresh[Slot.ODD] = self._origins
+        fresh[Slot.SCALARS], fresh[Slot.STEPS] = own_scalars.ctypes.data, steps
+        fresh[Slot.TILES], fresh[Slot.DEPTH] = tiles, depth
+        last = self._interior[:, steps % 2]
+        converter, loop, address = Converter(layout), step_loop(), job.ctypes.data
+
+        def evolve(cells: np.ndarray, scalars: Sequence[int] | None) -> np.ndarray:
+            job[:] = fresh
+            if scalars is not None:
+                own_scalars[:] = scalars
+            self._interior[:, 0] = converter.pack(cells)  # `self` owns what the job points to
+            loop.call("fill_ghosts", address)
+            loop.call("advance", address, 1)
+            return converter.unpack(last)
+
+        return evolve
+
+    def _next_job(self) -> np.ndarray:
+        job, now = self._job.copy(), self.steps % 2
+        job[Slot.EVEN], job[Slot.ODD] = self._origins[now], self._origins[1 - now]
+        return job
+
+    def _run(self, job: np.ndarray, steps: int, scalars: Array, *, tiled: bool = True) -> None:
+        job[Slot.SCALARS], job[Slot.STEPS] = scalars.ctypes.data, steps
         if self._ghosts_are_stale:
             step_loop().call("fill_ghosts", job.ctypes.data)
             self._ghosts_are_stale = False
-        threads, job[Slot.TILES], job[Slot.DEPTH] = self._plan(steps)
+        threads, job[Slot.TILES], job[Slot.DEPTH] = self._plan(steps, tiled=tiled)
         tickets.run(step_loop(), "advance", job, threads)
-        return self._padding.interior(np, frames) if every else None
 
     def _origin(self, buffers: np.ndarray) -> int:
         return buffers.ctypes.data + self._padding.origin * buffers.itemsize
 
-    def _plan(self, steps: int) -> tuple[int, int, int]:
+    def _plan(self, steps: int, *, tiled: bool = True) -> tuple[int, int, int]:
         """Choose the threads, the tiles of a grid, and the steps of a pass."""
         padding = self._padding
         planes, groups = padding.layout.elements[:2]
@@ -108,7 +152,7 @@ class CpuStencil(Stencil):
         if groups < 4 * threads and (groups * tiles) % threads:
             tiles = round_up(tiles, threads // math.gcd(groups, threads))
         tiles = min(tiles, rows // (2 * slope + 2))
-        if tiles <= 1:
+        if tiles <= 1 or not tiled:
             return min(threads, groups), 1, steps
         # Wedges take half a tile at most: their short walks are mostly warm-up.
         depth = min(steps, max(1, (rows // tiles // 4 - 1) // slope)) if slope else steps

@@ -82,18 +82,22 @@ def _fill_ghosts(fill: Function) -> Function:
 
 
 def _compute(fill: Function) -> Function:
-    """Take rows `top` to `bottom` through one step, and record them if a frame is due."""
+    """Take rows `top` to `bottom` through one step, and record or watch them if a frame is due."""
     f = Function("compute", job="ptr", group="i64", step="i64", top="i64", bottom="i64")
     job, group, step, top, bottom = f.parameters
     pitch, every = read(job, Slot.PITCH), read(job, Slot.EVERY)
     source, target = _grid(job, group, step), _grid(job, group, step + 1)
+    has_frames = every.differs(0)
+    is_due = has_frames & ((step + 1) % has_frames.select(every, 1)).equals(0)
     bands = (bottom - top) // read(job, Slot.BAND) + 1
     band = (bottom - top + bands - 1) // bands
     with f.loop(top, bottom, band) as row:
         rows, at = (bottom - row).min(band), row * pitch
         f.call(read(job, Slot.KERNEL, "ptr"), job, source + at, target + at, row, rows, group, step)
         f.call(fill, job, target + at, rows, 0, read(job, Slot.ROW_MOVES))
-    with f.when(every.differs(0) & (bottom > top)), f.when(((step + 1) % every).equals(0)):
+        with f.when(is_due & read(job, Slot.WATCHER).differs(0)):
+            f.call(read(job, Slot.WATCHER, "ptr"), job, target, row, rows, group, step // every)
+    with f.when(is_due & read(job, Slot.FRAMES).differs(0) & (bottom > top)):
         frame = read(job, Slot.FRAMES, "ptr") + step // every * read(job, Slot.FRAME_STRIDE)
         frame += group * read(job, Slot.STRIDES + 1)
         with f.loop(0, read(job, Slot.PLANES)) as plane:

@@ -146,6 +146,11 @@ def _kernel(source: str, name: str) -> Any:
 _backend = cache(CupyBackend)
 
 
+def backend_on(device: int) -> Backend:
+    """The backend on the GPU of that number."""
+    return _backend(device)
+
+
 def backend_for(array: Array) -> Backend:
     """The backend on an array's GPU, or on the current one."""
     return _backend(cupy.cuda.runtime.getDevice() if array is None else array.device.id)

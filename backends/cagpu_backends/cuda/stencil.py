@@ -1,25 +1,37 @@
 """The stencil driver on a GPU: buffers, and the arithmetic of launches."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
+from cagpu_backends import tallies
 from cagpu_backends.cuda import kernels
 from cagpu_backends.cuda.expressions import BLOCK
 from cagpu_backends.cuda.source import StepKernel, emit_kernel, fusable_steps
+from cagpu_backends.cuda.watching import emit_tally
 from cagpu_backends.layout import Layout, ceil_div, round_up
 from cagpu_backends.padding import Padding
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Stencil, Window
-
-if TYPE_CHECKING:
-    from cagpu_backends.cuda.backend import CupyBackend
+from cagpu_backends.tallies import Tally, Watch, Watcher
 
 # The tallest strip. Taller ones lose less to the warm-up, but leave the last wave less even.
 MOST_STRIP_ROWS = 512
+# Elements that a thread adds up. More make fewer atomic additions, and fewer threads.
+_TALLIED_BY_THREAD = 32
+
+
+class Gpu(Protocol):
+    """What a stencil needs of `CupyBackend`. This module so imports without CuPy."""
+
+    xp: Any
+
+    @property
+    def multiprocessors(self) -> int: ...
+    def launch(self, source: str, name: str, threads: int, *arguments: Any) -> None: ...
+    def registers(self, source: str, name: str) -> int: ...
+    def to_numpy(self, x: Array) -> np.ndarray: ...
 
 
 def resident_threads(multiprocessors: int, registers: int) -> int:
@@ -38,7 +50,7 @@ class CudaStencil(Stencil):
     """Two padded buffers, with ghosts deep enough for a fused launch."""
 
     def __init__(
-        self, backend: CupyBackend, program: Program, layout: Layout, tables: Sequence[np.ndarray]
+        self, backend: Gpu, program: Program, layout: Layout, tables: Sequence[np.ndarray]
     ) -> None:
         self._backend, self._program, self._layout = backend, program, layout
         xp = backend.xp
@@ -63,31 +75,65 @@ class CudaStencil(Stencil):
         self.read(window)[...] = elements
 
     def advance(self, steps: int, scalars: Array, every: int = 0, inputs: Array = None) -> Array:
-        backend, layout, first = self._backend, self._layout, self.steps
-        planes, *rest = layout.elements
-        frames = backend.xp.empty((planes, steps // every, *rest), layout.dtype) if every else None
-        stretch = every or steps
-        depths = [self._depth] * (stretch // self._depth) + [1] * (stretch % self._depth)
+        (planes, *rest), dtype = self._layout.elements, self._layout.dtype
+        count = steps // every if every else 1
+        frames = self._backend.xp.empty((planes, count, *rest), dtype) if every else None
+        for frame in self._frames(count, every or steps, scalars, inputs):
+            if frames is not None:
+                frames[:, frame] = self.read(())
+        return frames
+
+    def watch(self, watch: Watch) -> Watcher:
+        backend, layout, padding, xp = self._backend, self._layout, self._padding, self._backend.xp
+        source = emit_tally(watch.tallies, watch.planes, layout.packing)
+        tables = list(map(xp.asarray, tallies.row_tables(padding, watch)))
+        rows, span = self._rows_and_span()
+        team = ceil_div(rows * span, _TALLIED_BY_THREAD)
+        sizes = layout.members, team, rows, span, *padding.strides[:2], padding.pitch
+        keeps_cells = Tally.CHANGED in watch.tallies
+        before = xp.zeros(self._grids[0].shape if keeps_cells else 1, layout.dtype)
+        background_before = np.uint32(0)
+
+        def look(sums: Array, background: np.uint32) -> None:
+            nonlocal background_before
+            cells, backgrounds = self._grids[self._state[0]], (background, background_before)
+            arguments = cells, before, sums, *tables, *backgrounds, *map(np.int64, sizes)
+            backend.launch(source, "tally", layout.members * team, *arguments)
+            if keeps_cells:
+                before[...], background_before = cells, background
+
+        def watcher(frames: int, every: int, scalars: Array, backgrounds: np.ndarray) -> Array:
+            sums = xp.zeros((len(backgrounds), layout.members, tallies.SUMS), np.uint64)
+            for frame in self._frames(frames, every, scalars, None) if frames else [0]:
+                look(sums[frame], np.uint32(backgrounds[frame]))
+            return tallies.from_sums(backend.to_numpy(sums))
+
+        return watcher
+
+    def wait(self) -> None:
+        self._backend.xp.cuda.get_current_stream().synchronize()
+
+    def _frames(self, count: int, every: int, scalars: Array, inputs: Array) -> Iterator[int]:
+        """Launch the steps of one frame after another, and yield the number of each."""
+        backend, first, fill = self._backend, self.steps, f"fill_{self._layout.dtype}"
+        depths = [self._depth] * (every // self._depth) + [1] * (every % self._depth)
         launches = {depth: self._kernel_launch(depth, scalars, inputs) for depth in set(depths)}
-        fill = f"fill_{layout.dtype}"
-        for frame in range(steps // stretch):
+        for frame in range(count):
             for depth in depths:
                 now, done = self._state
                 source, target = self._grids[now], self._grids[1 - now]
                 for threads, arguments in self._fills:
                     backend.launch(kernels.SOURCE, fill, threads, source, *arguments)
                 kernel, threads, before, after = launches[depth]
-                step = np.uint32(done - first)
-                backend.launch(
-                    kernel.source, "advance_rows", threads, source, target, *before, step, *after
-                )
+                arguments = [source, target, *before, np.uint32(done - first), *after]
+                backend.launch(kernel.source, "advance_rows", threads, *arguments)
                 self._state = 1 - now, done + depth
-            if frames is not None:
-                frames[:, frame] = self.read(())
-        return frames
+            yield frame
 
-    def wait(self) -> None:
-        self._backend.xp.cuda.get_current_stream().synchronize()
+    def _rows_and_span(self) -> tuple[int, int]:
+        """A grid of one dimension is a single row."""
+        padding = self._padding
+        return (padding.rows, padding.span) if self._program.ndim > 1 else (1, padding.rows)
 
     def _fill_launches(self) -> list[tuple[int, list[Any]]]:
         padding, launches = self._padding, []
@@ -107,7 +153,7 @@ class CudaStencil(Stencil):
         """A kernel, its threads, and its arguments before and after the step."""
         layout, padding = self._layout, self._padding
         kernel = emit_kernel(self._program, layout.packing, layout.boundary, depth)
-        rows, span = (padding.rows, padding.span) if self._program.ndim > 1 else (1, padding.rows)
+        rows, span = self._rows_and_span()
         groups, columns = layout.elements[1], kernel.threads_across(span)
         resident = resident_threads(
             self._backend.multiprocessors, self._backend.registers(kernel.source, "advance_rows")

@@ -1,6 +1,5 @@
 """The JAX backend."""
 
-import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
@@ -13,11 +12,11 @@ from jax import lax
 from jax.extend.core import get_opaque_trace_state
 from jax.sharding import NamedSharding
 
-from cagpu_backends.layout import WORD, Layout
+from cagpu_backends.layout import Layout
 from cagpu_backends.memory import free_host_memory
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Stencil, Window
-from cagpu_backends.xla import sharded
+from cagpu_backends.xla import packing, sharded
 from cagpu_backends.xla.emitter import evaluate_map
 from cagpu_backends.xla.stencil import JaxStencil, assign, compile_loop, indexable
 
@@ -165,10 +164,10 @@ class JaxBackend(Backend):
         return _histogram(program, count, tables, scalars, size, where)[:bins]
 
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
-        return _pack(cells, axis, planes)
+        return packing.pack(cells, axis, planes)
 
     def unpack(self, words: Array, axis: int, cells: Array, start: int = 0) -> Array:
-        return assign(cells, (slice(start, None),), _unpack(words, axis, cells.shape[axis]))
+        return assign(cells, (slice(start, None),), packing.unpack(words, axis, cells.shape[axis]))
 
     def gram(self, bits: Array) -> Array:
         return _gram(bits)
@@ -204,37 +203,6 @@ def _histogram(
     )
 
 
-@partial(jax.jit, static_argnums=(1, 2))
-def _pack(cells: Array, axis: int, planes: int) -> Array:
-    cells = jnp.moveaxis(cells, axis, -1)
-    cells = jnp.pad(cells, [(0, 0)] * (cells.ndim - 1) + [(0, -cells.shape[-1] % WORD)])
-    fours = lax.bitcast_convert_type(cells.reshape(*cells.shape[:-1], -1, 8, 4), jnp.uint32)
-    words = []
-    for plane in range(planes):
-        # The product gathers the lowest bits of four bytes in its highest four.
-        nibbles = (fours >> plane & 0x01010101) * 0x10204080 >> 28
-        words.append(sum(nibbles[..., i] << 4 * i for i in range(8)))
-    return jnp.moveaxis(jnp.stack(words), -1, axis + 1)
-
-
-@partial(jax.jit, static_argnums=(1, 2))
-def _unpack(words: Array, axis: int, length: int) -> Array:
-    if axis == words.ndim - 2:
-        # The product spreads four bits over four bytes, so that XLA works on whole words.
-        places = jnp.arange(0, WORD, 4, dtype=jnp.uint32)
-        bits = [(word[..., None] >> places & 15) * 0x00204081 & 0x01010101 for word in words]
-        fours = sum(each << plane for plane, each in enumerate(bits))
-        return lax.bitcast_convert_type(fours, jnp.uint8).reshape(*words.shape[1:-1], -1)[
-            ..., :length
-        ]
-    places = jnp.arange(WORD, dtype=jnp.uint32).reshape(-1, *[1] * (words.ndim - axis - 2))
-    bits = [(jnp.expand_dims(word, axis + 1) >> places & 1) << p for p, word in enumerate(words)]
-    cells = sum(bits[1:], bits[0]).astype(jnp.uint8)
-    shape = cells.shape
-    cells = cells.reshape(*shape[:axis], math.prod(shape[axis : axis + 2]), *shape[axis + 2 :])
-    return lax.slice_in_dim(cells, 0, length, axis=axis)
-
-
 class ShardedBackend(JaxBackend):
     """JAX arrays whose rows are split between devices, perhaps of several hosts."""
 
@@ -260,11 +228,13 @@ class ShardedBackend(JaxBackend):
         )
 
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
-        return self._locally(_pack, self._split(cells), 1, axis, planes)
+        return self._locally(packing.pack, self._split(cells), 1, axis, planes)
 
     def unpack(self, words: Array, axis: int, cells: Array, start: int = 0) -> Array:
         return assign(
-            cells, (slice(start, None),), self._locally(_unpack, words, -1, axis, cells.shape[axis])
+            cells,
+            (slice(start, None),),
+            self._locally(packing.unpack, words, -1, axis, cells.shape[axis]),
         )
 
     def _split(self, array: Array) -> Array:

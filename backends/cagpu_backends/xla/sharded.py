@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -16,7 +16,7 @@ from cagpu_backends.layout import Layout
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array
 from cagpu_backends.xla.emitter import evaluate, with_ghosts
-from cagpu_backends.xla.stencil import in_frames
+from cagpu_backends.xla.stencil import Loop
 
 # Steps between exchanges. More means fewer messages, and more rows that are computed twice.
 DEPTH = 8
@@ -55,7 +55,7 @@ def on_each(
 
 
 @lru_cache(maxsize=256)
-def compile_loop(rows: RowSplit, program: Program, layout: Layout) -> Any:
+def compile_loop(rows: RowSplit, program: Program, layout: Layout) -> Loop:
     """The loop of a `JaxStencil` whose rows are split."""
     total, reach, kind = layout.shape[0], program.reach[0], layout.boundary[0]
     own = total // rows.devices
@@ -74,8 +74,8 @@ def compile_loop(rows: RowSplit, program: Program, layout: Layout) -> Any:
     onwards = [(i, (i + 1) % rows.devices) for i in range(rows.devices)]
 
     def on_device(
-        frames: int, elements: Array, scalars: Array, tables: Sequence[Array], every: Array
-    ) -> Any:
+        elements: Array, scalars: Array, tables: Sequence[Array], start: Array, stop: Array
+    ) -> Array:
         first = lax.axis_index(rows.name) * own
         mine = lax.dynamic_slice(source_rows, [first], [own + 2 * halo])
 
@@ -103,32 +103,21 @@ def compile_loop(rows: RowSplit, program: Program, layout: Layout) -> Any:
             below = lax.ppermute(plane[:, :halo], rows.name, [pair[::-1] for pair in onwards])
             return jnp.concatenate([above, plane, below], axis=1)
 
-        def advance(start: Array, stop: Array, planes: list[Array]) -> list[Array]:
-            def one_pass(number: Array, planes: list[Array]) -> list[Array]:
-                begin = start + number * depth
-                wide = lax.fori_loop(
-                    begin,
-                    jnp.minimum(begin + depth, stop),
-                    one_step,
-                    list(map(exchanged, planes)) if halo else planes,
-                )
-                return [plane[:, halo : halo + own] for plane in wide]
+        def one_pass(number: Array, planes: list[Array]) -> list[Array]:
+            begin = start + number * depth
+            wide = list(map(exchanged, planes)) if halo else planes
+            wide = lax.fori_loop(begin, jnp.minimum(begin + depth, stop), one_step, wide)
+            return [plane[:, halo : halo + own] for plane in wide]
 
-            return lax.fori_loop(0, (stop - start + depth - 1) // depth, one_pass, planes)
+        passes = (stop - start + depth - 1) // depth
+        return jnp.stack(lax.fori_loop(0, passes, one_pass, list(elements)))
 
-        return in_frames(advance, elements, every, frames)
-
-    @partial(jax.jit, static_argnames="frames")
-    def loop(
-        elements: Array, scalars: Array, tables: list[Array], every: Array, frames: int
-    ) -> Any:
-        split, everywhere = rows.spec(elements.ndim), PartitionSpec()
-        return jax.shard_map(
-            partial(on_device, frames),
-            mesh=rows.mesh,
-            in_specs=(split, everywhere, everywhere, everywhere),
-            out_specs=(split, rows.spec(elements.ndim + 1) if frames else None),
-            check_vma=False,
-        )(elements, scalars, tables, every)
-
-    return loop
+    split, everywhere = rows.spec(len(layout.elements)), PartitionSpec()
+    mapped = jax.shard_map(
+        on_device,
+        mesh=rows.mesh,
+        in_specs=(split, *[everywhere] * 4),
+        out_specs=split,
+        check_vma=False,
+    )
+    return jax.jit(mapped)

@@ -13,7 +13,12 @@ from jax.sharding import AxisType, Mesh, NamedSharding
 from cagpu_backends.layout import Layout
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Stencil, Window
+from cagpu_backends.tallies import Watch, Watcher
+from cagpu_backends.xla import watching
 from cagpu_backends.xla.emitter import evaluate, with_ghosts
+
+Loop = Callable[[Array, Array, list[Array], Array, Array], Array]
+"""`loop(elements, scalars, tables, start, stop)` takes the steps from `start` up to `stop`."""
 
 
 def assign(array: Array, window: Window, values: Array) -> Array:
@@ -40,17 +45,21 @@ _update = jax.jit(lax.dynamic_update_slice, donate_argnums=0)
 
 
 class JaxStencil(Stencil):
-    """An array of elements, which each call of `loop` replaces."""
+    """An array of elements, which each call of a `Loop` replaces.
+
+    `zeros` makes the elements if none are written, and `placed` sends written ones to devices.
+    """
 
     def __init__(
         self,
-        loop: Any,
+        loop: Loop,
         zeros: Callable[[], Array],
         layout: Layout,
         tables: Sequence[np.ndarray],
         placed: Callable[[Array], Array] = lambda elements: elements,
     ) -> None:
-        self._loop, self._zeros, self._tables, self._placed = loop, zeros, list(tables), placed
+        self._loop, self._zeros, self._placed = loop, zeros, placed
+        self._layout, self._tables = layout, list(tables)
         # One attribute, so that no interrupt can come between the elements and their count.
         self._state: tuple[Array, int] = jax.ShapeDtypeStruct(layout.elements, layout.dtype), 0
 
@@ -72,55 +81,90 @@ class JaxStencil(Stencil):
         self._state = assign(self._state[0], window, self._placed(elements)), self.steps
 
     def advance(self, steps: int, scalars: Array, every: int = 0, inputs: Array = None) -> Array:
-        elements = (
-            self._zeros() if isinstance(self._state[0], jax.ShapeDtypeStruct) else self._state[0]
-        )
-        elements, recorded = self._loop(
-            elements,
-            scalars,
-            [inputs, *self._tables],
-            every or steps,
-            steps // every if every else 0,
-        )
+        arguments = self._elements(), scalars, [inputs, *self._tables]
+        if every:
+            elements, frames = _recorded(self._loop, steps // every, *arguments, every)
+        else:
+            elements, frames = self._loop(*arguments, 0, steps), None
         self._state = elements, self.steps + steps
-        return recorded
+        return frames
+
+    def watch(self, watch: Watch) -> Watcher:
+        places = watching.places_of(self._layout, watch)
+        look = watching.looker(self._layout, watch.tallies, watch.planes)
+        before = None
+
+        def watcher(frames: int, every: int, scalars: Array, backgrounds: np.ndarray) -> Array:
+            nonlocal before
+            if not frames:
+                before, sums = look(self._elements(), before, backgrounds[0], places)
+                return watching.on_host(sums[None])
+            arguments = self._elements(), scalars, [None, *self._tables], every
+            elements, before, sums = _watched(
+                self._loop, look, *arguments, before, backgrounds, places
+            )
+            self._state = elements, self.steps + frames * every
+            return watching.on_host(sums)
+
+        return watcher
 
     def wait(self) -> None:
         jax.block_until_ready(self._state[0])
 
+    def _elements(self) -> Array:
+        is_unwritten = isinstance(self._state[0], jax.ShapeDtypeStruct)
+        return self._zeros() if is_unwritten else self._state[0]
 
-def in_frames(
-    advance: Callable[..., list[Array]], elements: Array, every: Array, frames: int
-) -> Any:
-    """Call `advance(start, stop, planes)` once, or for each frame; return end and frames."""
 
-    def one_frame(planes: list[Array], frame: Array) -> tuple[list[Array], list[Array]]:
-        planes = advance(frame * every, (frame + 1) * every, planes)
-        return planes, planes
+@partial(jax.jit, static_argnums=(0, 1))
+def _recorded(
+    loop: Loop, frames: int, elements: Array, scalars: Array, tables: list[Array], every: Array
+) -> tuple[Array, Array]:
+    """The last elements, and those of each frame as `(planes, frames, groups, *space)`."""
 
-    if not frames:
-        return jnp.stack(advance(0 * every, every, list(elements))), None
-    planes, recorded = lax.scan(one_frame, list(elements), jnp.arange(frames))
-    return jnp.stack(planes), jnp.stack(recorded)
+    def one_frame(elements: Array, frame: Array) -> tuple[Array, list[Array]]:
+        elements = loop(elements, scalars, tables, frame * every, (frame + 1) * every)
+        return elements, [elements[plane] for plane in range(len(elements))]
+
+    elements, planes = lax.scan(one_frame, elements, jnp.arange(frames))
+    return elements, jnp.stack(planes)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _watched(
+    loop: Loop,
+    look: Callable[..., Any],
+    elements: Array,
+    scalars: Array,
+    tables: list[Array],
+    every: Array,
+    before: Any,
+    backgrounds: Array,
+    places: Any,
+) -> tuple[Array, Any, Array]:
+    """The last elements, what `look` keeps of them, and its sums for each frame."""
+
+    def one_frame(carried: tuple[Array, Any], frame: Array) -> tuple[tuple[Array, Any], Array]:
+        elements = loop(carried[0], scalars, tables, frame * every, (frame + 1) * every)
+        kept, sums = look(elements, carried[1], backgrounds[frame], places)
+        return (elements, kept), sums
+
+    (elements, before), sums = lax.scan(one_frame, (elements, before), jnp.arange(len(backgrounds)))
+    return elements, before, sums
 
 
 @lru_cache(maxsize=256)
-def compile_loop(program: Program, layout: Layout) -> Any:
+def compile_loop(program: Program, layout: Layout) -> Loop:
     """The loop of a stencil on one device."""
 
-    @partial(jax.jit, static_argnames="frames")
+    @jax.jit
     def loop(
-        elements: Array, scalars: Array, tables: list[Array], every: Array, frames: int
-    ) -> Any:
+        elements: Array, scalars: Array, tables: list[Array], start: Array, stop: Array
+    ) -> Array:
         def one_step(step: Array, planes: list[Array]) -> list[Array]:
             padded = [with_ghosts(plane, layout, program.reach) for plane in planes]
             return evaluate(program, layout, padded, scalars, tables, step)
 
-        return in_frames(
-            lambda start, stop, planes: lax.fori_loop(start, stop, one_step, planes),
-            elements,
-            every,
-            frames,
-        )
+        return jnp.stack(lax.fori_loop(start, stop, one_step, list(elements)))
 
     return loop

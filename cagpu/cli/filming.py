@@ -1,14 +1,12 @@
 """The frames of a simulation as it advances, also where its grid grows and moves."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from cagpu.arrays import to_numpy
-from cagpu.evolution.box import Frames
-from cagpu.evolution.pacing import STRETCH, progress_bar
-from cagpu.evolution.simulation import Simulation
+from cagpu.evolution.pacing import progress_bar
+from cagpu.simulation import Simulation
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.memory import require_memory
 
@@ -36,19 +34,3 @@ def film(sim: Simulation, steps: int, every: int) -> np.ndarray:
         origin, grid = shots.pop()
         frame[..., *map(slice, origin - low, origin - low + grid.shape[len(batch) :])] = grid
     return canvas
-
-
-def frames_of(sim: Simulation, steps: int, every: int = 1) -> Iterator[Frames]:
-    """Advance, and give the whole box now and after each `every` steps, some frames at once."""
-    yield sim._box.frames(0, every)
-    most = 8  # few at first, since the caller may soon have seen enough
-    while steps >= every:
-        box = sim._box
-        brief = min(
-            STRETCH * box.backend.pace / box.ensemble.work,
-            box.safe_until - box.ensemble.steps,
-            steps,
-        )
-        count = min(int(brief // every), most, box.ensemble.frames_at_once())
-        yield (box if count else sim.advance(every, progress=False)._box).frames(count, every)
-        steps, most = steps - max(count, 1) * every, min(4 * most, 1 << 20)

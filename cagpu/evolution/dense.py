@@ -1,0 +1,160 @@
+"""The dense universe: every cell of a box is stored, packed, and updated by compiled code."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cagpu.evolution import forms
+from cagpu.evolution.background import background_of
+from cagpu.evolution.cells import Cells, Joined, interleaved
+from cagpu.evolution.engine import Engine, PackedCells
+from cagpu.evolution.spec import RunSpec, State
+from cagpu.evolution.universe import FiniteUniverse, Sampler
+from cagpu_backends.convention import stencil_scalars
+from cagpu_backends.protocol import Array
+from cagpu_backends.tallies import Tally, Watch
+
+
+class _Part(NamedTuple):
+    """The members whose rules have one structure, and so share a program."""
+
+    engine: Engine
+    indices: np.ndarray
+    """Their places among the universe's members."""
+
+
+class Dense(FiniteUniverse):
+    """A box of fixed size. Along unbounded axes it wraps, and `Growing` keeps it wide enough.
+
+    Its engines may allocate `budget` bytes together, or any number if that is None.
+    """
+
+    def __init__(self, spec: RunSpec, state: State, budget: int | None = None) -> None:
+        self.spec, self.shape = spec, state.cells.shape
+        self._layers, self._origin, self._first = state.layers, state.origin, state.generation
+        self._background = background_of(spec)
+        self._parts = list(self._new_parts(state, budget))
+        self.work = sum([engine.work for engine, _ in self._parts])
+        # Only on the unbounded plane does a rule see coordinates other than the array's indices.
+        kinds = zip(state.origin, spec.boundary, strict=True)
+        self._seen_origin = tuple([n if kind == "unbounded" else 0 for n, kind in kinds])
+
+    @property
+    def generation(self) -> Any:
+        return self._first + self._parts[0].engine.stencil.steps
+
+    def advance(self, steps: int) -> None:
+        goal = self._parts[0].engine.stencil.steps + steps
+        for engine, _ in self._parts:
+            if missing := goal - engine.stencil.steps:
+                engine.stencil.advance(missing, self._scalars(engine))
+
+    def state(self) -> State:
+        self._catch_up()
+        generation = self.generation
+        background = int(self._background.states(generation)[0])
+        parts = [(PackedCells(engine, background), indices) for engine, indices in self._parts]
+        cells: Cells = parts[0][0] if len(parts) == 1 else Joined(parts)
+        return State(cells=cells, layers=self._layers, generation=generation, origin=self._origin)
+
+    def record(self, count: int, every: int, frames: Array, start: int) -> Array:
+        if len(self._parts) == 1:
+            engine = self._parts[0].engine
+            return engine.record(count, every, self._scalars(engine), frames, start)
+        self._catch_up()
+        backend = self.spec.backend
+        parts = [
+            engine.record(
+                count, every, self._scalars(engine), backend.empty((count, *engine.shape)), 0
+            )
+            for engine, _ in self._parts
+        ]
+        return backend.assign(
+            frames, (slice(start, start + count),), self._joined(parts, backend.xp)
+        )
+
+    def watch(self, *tallies: Tally) -> Sampler:
+        watchers = [
+            engine.stencil.watch(
+                Watch(tallies=frozenset(tallies), planes=engine.planes, origin=self._seen_origin)
+            )
+            for engine, _ in self._parts
+        ]
+
+        def sampler(count: int, every: int) -> Array:
+            self._catch_up()
+            first = self.generation + (every if count else 0)
+            backgrounds = self._background.states(first, max(count, 1), every)
+            parts = [
+                watcher(count, every, self._scalars(engine) if count else None, backgrounds)
+                for watcher, (engine, _) in zip(watchers, self._parts, strict=True)
+            ]
+            return self._joined(
+                parts, np if isinstance(parts[0], np.ndarray) else self.spec.backend.xp
+            )
+
+        return sampler
+
+    def wait(self) -> None:
+        self._parts[-1].engine.stencil.wait()
+
+    def _catch_up(self) -> None:
+        """An interrupt may have left other engines behind the first."""
+        if len(self._parts) > 1:
+            self.advance(0)
+
+    def _new_parts(self, state: State, budget: int | None) -> Iterator[_Part]:
+        """A part's program and packing follow from the whole batch, whichever members run.
+
+        So fingerprints stay comparable when finished members are left out.
+        """
+        spec, space, members = self.spec, state.cells.space, self.spec.members
+        by_structure = defaultdict(list)
+        for number, rule in enumerate(spec.rules):
+            by_structure[rule.update.structure if spec.listed else None].append(number)
+        rule_numbers = members // spec.members_per_rule
+        background = int(self._background.states(state.generation)[0])
+        for numbers in by_structure.values():
+            indices = np.arange(len(members))
+            if len(by_structure) > 1:
+                indices = np.flatnonzero(np.isin(rule_numbers, numbers))
+            if not len(indices):
+                continue
+            engine = Engine(
+                spec.backend,
+                [spec.rules[number].update for number in numbers],
+                space=space,
+                boundary=tuple(
+                    ["periodic" if kind == "unbounded" else kind for kind in spec.boundary]
+                ),
+                packing=forms.packing_for(
+                    spec.backend,
+                    len(numbers) * spec.members_per_rule,
+                    space,
+                    is_unbounded="unbounded" in spec.boundary,
+                ),
+                rule_indices=np.searchsorted(numbers, rule_numbers[indices]),
+                streams=members[indices] % spec.stream_count,
+                seeds=None if spec.member_seeds is None else spec.member_seeds[members[indices]],
+                layer_count=len(state.layers),
+                budget=budget,
+            )
+            own = state.select(indices) if len(by_structure) > 1 else state
+            engine.load(own.cells, list(own.layers.values()), background)
+            budget = None if budget is None else budget - engine.size
+            yield _Part(engine, indices)
+
+    def _scalars(self, engine: Engine) -> Array:
+        numbers = stencil_scalars(
+            seed=self.spec.seed,
+            generation=self._first + engine.stencil.steps,
+            origin=self._seen_origin,
+            lengths=self.shape[1:],
+        )
+        return self.spec.backend.scalars(numbers)
+
+    def _joined(self, parts: list[Array], xp: Any) -> Array:
+        """Join each part's `[frame, member, ...]`."""
+        return interleaved(xp, parts, [indices for _, indices in self._parts], axis=1)

@@ -1,0 +1,231 @@
+"""Find the period of a grid, how far it moves in that time, and when its cycle begins."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cagpu.arrays import check_int
+from cagpu.evolution import pacing
+from cagpu.evolution.arguments import Boundary, Rules, prepare, rules_of
+from cagpu.evolution.background import EMPTY, background_of
+from cagpu.evolution.cells import ArrayCells
+from cagpu.evolution.choosing import universe_for
+from cagpu.evolution.growing import cropped
+from cagpu.evolution.rejoining import advanced_by, joined
+from cagpu.evolution.spec import RunSpec, State
+from cagpu.measures.watching import most_tallied_frames, record
+from cagpu.patterns.pattern import Pattern
+from cagpu_backends.protocol import Array
+from cagpu_backends.tallies import Tally
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """After `transient` steps, the grid recurs every `period` steps, moved by `displacement`.
+
+    Attributes
+    ----------
+    period, transient : float, or NumPy array with the shape of the batch
+        NaN where no cycle was found.
+    displacement : tuple of float, or NumPy array of shape (*batch, ndim)
+        The cells by which the grid moves along each axis in one period.
+    """
+
+    period: Any
+    displacement: Any
+    transient: Any
+
+
+def period(
+    grid: Any,
+    rule: Rules | None = None,
+    steps: int = 1000,
+    *,
+    longest: int = 100,
+    boundary: Boundary | None = None,
+    paired: bool = False,
+) -> Cycle:
+    """Find a cycle. Along a periodic or unbounded axis the grid may recur in another place.
+
+    Parameters
+    ----------
+    grid : array of shape (..., *space), or Pattern
+    rule : a deterministic rule, or a list of such
+        A Pattern has its own by default.
+    steps : int
+        The cycle must begin within so many steps.
+    longest : int
+        The longest period to look for.
+    boundary : optional
+        As in `Simulation`. By default an array is a torus, and a Pattern lies on its own topology.
+    paired : bool
+        As in `evolve`.
+
+    Examples
+    --------
+    >>> period([[0, 1, 0], [0, 0, 1], [1, 1, 1]], "life", boundary="unbounded")
+    Cycle(period=4.0, displacement=(1.0, 1.0), transient=0.0)
+    """
+    start: dict[str, Any] = {"boundary": boundary or "periodic"}
+    if isinstance(grid, Pattern):
+        rule = (grid.rule or "life") if rule is None else rule
+        pattern = grid.with_rule(rules_of(rule)[0][0])
+        if boundary is None:
+            pattern.require_runnable()
+        grid, own_boundary, origin = pattern.on_its_topology()
+        start = {
+            "boundary": boundary or own_boundary,
+            "origin": origin,
+            "generation": pattern.generation,
+        }
+    if rule is None:
+        raise TypeError("period needs a rule, unless it is given a Pattern.")
+    spec, state = prepare(grid, rule, paired=paired, **start)
+    with spec.backend.active():
+        found = cycles_of(spec, state, check_int("steps", steps), check_int("longest", longest, 1))
+    if not spec.batch:
+        return Cycle(
+            found.period.item(), tuple(found.displacement[0].tolist()), found.transient.item()
+        )
+    return Cycle(
+        found.period.reshape(spec.batch),
+        found.displacement.reshape(*spec.batch, -1),
+        found.transient.reshape(spec.batch),
+    )
+
+
+def cycles_of(
+    spec: RunSpec, state: State, steps: int, longest: int = 100, *, with_transients: bool = True
+) -> Cycle:
+    """The cycles of all members, as flat arrays."""
+    if any(rule.is_random for rule in spec.rules) or background_of(spec) != EMPTY:
+        raise ValueError(
+            "A cycle needs a deterministic rule that, if unbounded, leaves empty space empty."
+        )
+    count = len(spec.members)
+    found = Cycle(
+        np.full(count, np.nan), np.full((count, spec.ndim), np.nan), np.full(count, np.nan)
+    )
+    # On the plane, each member needs a box of its own to show how it has moved.
+    for members in np.split(np.arange(count), count if spec.unbounded_axes else 1):
+        periods, moves = _periods(spec.select(members), state.select(members), steps, longest)
+        found.period[members], found.displacement[members] = periods, moves
+        if with_transients and len(cycling := members[~np.isnan(periods)]):
+            found.transient[cycling] = _transients(
+                spec.select(cycling),
+                state.select(cycling),
+                found.period[cycling].astype(int),
+                found.displacement[cycling].astype(int),
+                steps,
+            )
+    return found
+
+
+def _periods(
+    spec: RunSpec, first: State, steps: int, longest: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Advance, and then compare the cells with each later generation of equal population."""
+    scout = universe_for(spec, first)
+    pacing.advance(scout, steps)
+    start = cropped(spec, scout.state())
+    start = replace(start, cells=ArrayCells(spec.backend, start.cells.read_all()))
+    generations = range(start.generation, start.generation + longest + 1)
+    populations = record(scout, {"n": "population"}, generations, progress=False)["n"]
+    # Blocks recur only after an even number of steps, and an even number of cells away.
+    grains = spec.for_members([1 + rule.has_blocks for rule in spec.rules])
+    may_recur = (populations == populations[0]) & (np.arange(longest + 1)[:, None] % grains == 0)
+    periods, moves = np.full(len(grains), np.nan), np.full((len(grains), spec.ndim), np.nan)
+    follower = universe_for(spec, start)
+    for count in (1 + np.flatnonzero(may_recur[1:].any(axis=1))).tolist():
+        members = np.flatnonzero(may_recur[count] & np.isnan(periods))
+        if len(members):
+            pacing.advance(follower, start.generation + count - follower.generation)
+            later = follower.state().select(members)
+            moves[members] = _moves(spec, start.select(members), later, grains[members])
+            periods[members[~np.isnan(moves[members, 0])]] = count
+    return periods, moves
+
+
+def _moves(spec: RunSpec, before: State, after: State, grains: np.ndarray) -> np.ndarray:
+    """For each member, the shortest move that turns one state into the other, or NaN."""
+    moves = np.full((len(grains), spec.ndim), np.nan)
+    if before.cells.shape != after.cells.shape:
+        return moves
+    first, second = before.cells.read_all(), after.cells.read_all()
+    is_equal = spec.backend.to_numpy((first == second).reshape(len(grains), -1).all(axis=1))
+    moves[is_equal] = 0
+    wraps = np.equal(spec.boundary, "periodic")
+    others = np.flatnonzero(~is_equal & wraps.any())
+    at_once = max(1, spec.backend.chunk_cells // 8 // first[0].size)
+    for start in range(0, len(others), at_once):
+        members = others[start : start + at_once]
+        indices = spec.backend.asarray(members)
+        matches = _matching_rolls(spec, first.take(indices, axis=0), second.take(indices, axis=0))
+        for member, own in zip(members, matches, strict=True):
+            moves[member] = _shortest(own, wraps, grains[member])
+    moves += np.subtract(after.origin, before.origin)
+    return np.where((moves % grains[:, None] == 0).all(axis=1, keepdims=True), moves, np.nan)
+
+
+def _matching_rolls(spec: RunSpec, before: Array, after: Array) -> np.ndarray:
+    """`[member, *roll]`: whether rolling each grid so far makes it the later one."""
+    space, axes = before.shape[1:], tuple(range(1, before.ndim))
+    with spec.backend.fft() as fft:
+        first, second = before.astype(np.float64), after.astype(np.float64)
+        spectrum = fft.rfftn(first, space, axes).conj() * fft.rfftn(second, space, axes)
+        squares = (first * first + second * second).sum(axis=axes, keepdims=True)
+        # The sum of squared differences, which is 0 or at least 1.
+        return spec.backend.to_numpy(squares - 2 * fft.irfftn(spectrum, space, axes) < 0.5)
+
+
+def _shortest(matches: np.ndarray, wraps: np.ndarray, grain: int) -> Any:
+    """The shortest matching roll along the axes that wrap, by multiples of `grain`."""
+    half = np.array(matches.shape) // 2
+    rolls = (np.argwhere(matches) + half) % matches.shape - half
+    rolls = rolls[((rolls % grain == 0) & ((rolls == 0) | wraps)).all(axis=1)]
+    return rolls[np.square(rolls).sum(axis=1).argmin()] if len(rolls) else np.nan
+
+
+def _transients(
+    spec: RunSpec, first: State, periods: np.ndarray, moves: np.ndarray, steps: int
+) -> np.ndarray:
+    """A grid and its twin, a period ahead and moved back, first agree where the cycle begins."""
+    ahead = joined(advanced_by(spec, first, periods), like=first)
+    rolls = -moves * np.equal(spec.boundary, "periodic")
+    if rolls.any():
+        xp, axes = spec.backend.xp, tuple(range(spec.ndim))
+        grids = zip(ahead.cells.read_all(), rolls.tolist(), strict=True)
+        rolled = [xp.roll(grid, tuple(roll), axes) if any(roll) else grid for grid, roll in grids]
+        ahead = replace(ahead, cells=ArrayCells(spec.backend, xp.stack(rolled)))
+    if spec.unbounded_axes:  # there is then one member
+        ahead = replace(ahead, origin=tuple((ahead.origin - (moves + rolls)[0]).tolist()))
+    prints, twin_prints = (_Fingerprints(spec, state, steps) for state in (first, ahead))
+    apart = np.zeros(len(periods), int)
+    while count := min(prints.waiting(), twin_prints.waiting()):
+        differs = prints.take(count) != twin_prints.take(count)
+        apart += differs.sum(axis=0)
+        if not differs[-1].any():
+            break
+    return apart
+
+
+class _Fingerprints:
+    """Those of each generation of a run, which advances as they are asked for."""
+
+    def __init__(self, spec: RunSpec, state: State, steps: int) -> None:
+        universe = universe_for(spec, state)
+        most_frames = pacing.cautiously(most_tallied_frames(universe))
+        sample = universe.watch(Tally.FINGERPRINT)
+        self._frames = pacing.run(universe, steps, sample=sample, most_frames=most_frames)
+        self._ready = np.empty((0, 0, 0))
+
+    def waiting(self) -> int:
+        """How many generations can be taken now: 0 only at the end."""
+        if not len(self._ready):
+            self._ready = next(self._frames, self._ready)
+        return len(self._ready)
+
+    def take(self, count: int) -> np.ndarray:
+        taken, self._ready = self._ready[:count], self._ready[count:]
+        return taken[..., Tally.FINGERPRINT]
