@@ -90,9 +90,7 @@ def as_cells(
             return grid.astype(np.uint8)
     if grid.dtype == np.uint8 and states == 256:
         return grid
-    if (
-        backend.is_host and grid.dtype == np.uint8 and grid.max() < states
-    ):  # the usual case, quickly
+    if backend.is_host and grid.dtype == np.uint8 and grid.max() < states:  # the usual case
         return grid
     if backend.is_traced(grid):
         return _traced_cells(backend, grid, states, owner, name)

@@ -58,6 +58,10 @@ def evolve(
     array([0, 1, 0, 1, 0], dtype=uint8)
     """
     steps = check_int("steps", steps)
+    if frozen is None and not paired:
+        cells = evolve_again(grid, rule, steps, boundary, seed, generation)
+        if cells is not None:
+            return cells
     spec, state = prepare(
         grid,
         rule,
@@ -69,15 +73,13 @@ def evolve(
     )
     _require_finite(spec)
     shape = spec.batch + state.cells.space
-    cells = evolve_again(spec, state, steps)
-    if cells is None:
-        what = f"A result of shape {shape}"
-        require_memory(spec.backend, math.prod(shape), what, "Run fewer at once.")
-        with spec.backend.active():
-            universe = finite_universe_for(spec, state, steps)
-            pacing.advance(universe, steps, progress=progress)
-            cells = universe.state().cells.read_all()
-    return handed_back(cells.reshape(shape), spec.tensor_device)
+    what = f"A result of shape {shape}"
+    require_memory(spec.backend, math.prod(shape), what, "Run fewer at once.")
+    with spec.backend.active():
+        universe = finite_universe_for(spec, state, steps)
+        pacing.advance(universe, steps, progress=progress)
+        cells = universe.state().cells.read_all()
+        return handed_back(cells.reshape(shape), spec.tensor_device)
 
 
 def history(
@@ -119,11 +121,8 @@ def history(
         frozen=frozen,
     )
     _require_finite(spec)
-    backend, shape, steps = (
-        spec.backend,
-        (count, *spec.batch, *state.cells.space),
-        (count - 1) * every,
-    )
+    backend, shape = spec.backend, (count, *spec.batch, *state.cells.space)
+    steps = (count - 1) * every
     remedy = "Keep fewer frames with `every=`, or look at each in turn with a Simulation."
     require_memory(backend, math.prod(shape), f"A history of shape {shape}", remedy)
     with backend.active():

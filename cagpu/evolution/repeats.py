@@ -1,59 +1,84 @@
 """Small calls of `evolve` that recur, as in a Python loop, reuse one engine and its buffers."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from cagpu.arrays import as_cells
 from cagpu.evolution import forms
+from cagpu.evolution.arguments import GENERATION_BITS, prepare
 from cagpu.evolution.engine import Engine
-from cagpu.evolution.spec import RunSpec, State
+from cagpu.rules import resolve
+from cagpu.rules.rule import Rule
+from cagpu.seeds import check_counter, resolve_seed
 from cagpu_backends.convention import stencil_scalars
-from cagpu_backends.protocol import Array
 
 # Cell updates up to which setting up an engine takes longer than running it.
 _MOST_UPDATES = 1 << 22
 _MOST_KEPT = 16
-_Shortcut = Callable[[Array, Array], Array]
-# For each recent job: None after its first call, and then its shortcut, or False if it has none.
-_recent: dict[Any, _Shortcut | bool | None] = {}
+_Shortcut = Callable[[np.ndarray, int | None, int], np.ndarray | None]
+"""A function of a grid, a seed and a generation that does one job, or else returns None."""
+# For each recent job, its shortcut; None if it has been called only once.
+_recent: dict[Any, _Shortcut | None] = {}
 
 
-def evolve_again(spec: RunSpec, state: State, steps: int) -> Array | None:
-    """The cells after some steps, if the job is small and has been seen before; or else None."""
-    shape, rule = state.cells.shape, spec.rules[0]
-    is_small = 0 < math.prod(shape) * steps <= _MOST_UPDATES
-    if not (is_small and spec.backend.is_host) or spec.listed or state.layers or forms.forced:
+def evolve_again(
+    grid: Any, rule: Any, steps: int, boundary: Any, seed: Any, generation: Any
+) -> np.ndarray | None:
+    """`evolve`'s result, if the job is small, plain and has been seen before; or else None."""
+    is_plain = (
+        type(grid) is np.ndarray
+        and isinstance(rule, (str, Rule, int))
+        and type(boundary) is str
+        and (seed is None or type(seed) is int)
+        and type(generation) is int
+    )
+    if not is_plain or not 0 < grid.size * steps <= _MOST_UPDATES or forms.forced:
         return None
-    key = rule.update, shape, spec.boundary, steps
-    # A shortcut is taken out while in use, so that no two threads share its buffers.
-    shortcut = _recent.pop(key, True)
-    if shortcut is None:
-        shortcut = _new_shortcut(spec, shape, steps) or False
-    cells = None
-    if callable(shortcut):
-        scalars = None
-        if rule.is_random or rule.has_blocks:  # no other rule reads them
-            scalars = stencil_scalars(
-                seed=spec.seed, generation=state.generation, origin=state.origin, lengths=shape[1:]
-            )
-        cells = shortcut(state.cells.read_all(), scalars)
-    if len(_recent) >= _MOST_KEPT:
+    rule = resolve.rule(rule)
+    job = rule.update, grid.shape, boundary, steps
+    if len(_recent) > _MOST_KEPT:
         _recent.clear()
-    _recent[key] = None if shortcut is True else shortcut
+    if job not in _recent:
+        _recent[job] = None
+        return None
+    # A shortcut is taken out while in use, so that no two threads share its buffers.
+    shortcut = _recent.pop(job, None) or _new_shortcut(grid, rule, steps, boundary)
+    cells = shortcut(grid, seed, generation)
+    _recent[job] = shortcut
     return cells
 
 
-def _new_shortcut(spec: RunSpec, shape: tuple[int, ...], steps: int) -> _Shortcut | None:
-    members, space = shape[0], shape[1:]
+def _new_shortcut(grid: np.ndarray, rule: Rule, steps: int, boundary: str) -> _Shortcut:
+    spec, state = prepare(grid, rule, boundary=boundary, seed=0)
+    if spec.unbounded_axes:
+        return lambda *_: None
+    backend, flat = spec.backend, state.cells.shape
+    members, space = flat[0], flat[1:]
     engine = Engine(
-        spec.backend,
-        [spec.rules[0].update],
+        backend,
+        [rule.update],
         space=space,
         boundary=spec.boundary,
-        packing=forms.packing_for(spec.backend, members, space),
+        packing=forms.packing_for(backend, members, space),
         rule_indices=np.zeros(members, int),
         streams=np.arange(members),
     )
-    return engine.stencil.shortcut(steps)
+    advance = engine.stencil.shortcut(steps)
+    if advance is None:
+        return lambda *_: None
+    reads_scalars = rule.is_random or rule.has_blocks
+
+    def shortcut(grid: np.ndarray, seed: int | None, generation: int) -> np.ndarray:
+        cells, scalars = as_cells(backend, grid, rule.states, rule), None
+        if reads_scalars or seed or generation:
+            scalars = stencil_scalars(
+                seed=resolve_seed(seed, used=rule.is_random),
+                generation=check_counter("generation", generation, GENERATION_BITS),
+                origin=state.origin,
+                lengths=space,
+            )
+        return advance(cells.reshape(flat), scalars).reshape(grid.shape)
+
+    return shortcut
