@@ -11,7 +11,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares th
 TABLES = {
     table.__name__: table
     for table in (
-        *(evolution.life, evolution.families, evolution.calls, evolution.large, evolution.sparse),
+        *(evolution.life, evolution.families, evolution.calls, evolution.watching),
+        *(evolution.large, evolution.sparse),
         *(
             identification.identify_accuracy,
             identification.identify_speed,

@@ -211,6 +211,40 @@ def calls(backend):
     row("a further rule, the slowest of five families", duration(max(times)), "", "", "")
 
 
+def watching(backend):
+    heading("Watching 2,000 steps of Life", "shape", "advance", "population", "activity")
+    for shape in ((32, 32), (512, 512), (2048, 2048), (256, 32, 32)):
+        sim = ca.Simulation.random(shape, "life", seed=1, backend=backend)
+        check(sim.record("population", 9)["population"][-1], ca.measures.population(sim.grid))
+        plain = seconds(lambda: advancing(sim)(2000))
+        times = [seconds(lambda: sim.record(name, 2000)) for name in ("population", "activity")]
+        row(" x ".join(map(str, shape)), duration(plain), *(f"{t / plain:.1f}x" for t in times))
+
+    counts = (10_000, 100_000, 1_000_000)
+    heading("Each way of watching, by its steps", "call", *(f"{count:,}" for count in counts))
+    ring = ca.random_grid(1000, seed=1, backend=backend)
+    blinker = ca.asarray([[1, 1, 1]], backend)
+    ways = {
+        "`advance`": lambda n: advancing(ca.Simulation(ring, 30))(n),
+        '`record("population")`': lambda n: ca.Simulation(ring, 30).record("population", n),
+        '`record("entropy")`': lambda n: ca.Simulation(ring, 30).record("entropy", n),
+        '`advance_until("extinct")`': lambda n: ca.Simulation(ring, 30).advance_until("extinct", n),
+        '`advance_until("still")`': lambda n: ca.Simulation(ring, 30).advance_until("still", n),
+        '`advance_until("cycling")`': lambda n: ca.Simulation(ring, 30).advance_until("cycling", n),
+        "`period` of a blinker on the plane, by `longest`": lambda n: ca.measures.period(
+            blinker, "life", longest=n, boundary="unbounded"
+        ),
+    }
+    for name, watch in ways.items():
+        row(name, *(duration(seconds(lambda: watch(count), rounds=1)) for count in counts))
+
+    heading("2,000 soups of 32², for 50,000 steps", "call", "time")
+    soups = ca.random_grid((2000, 32, 32), seed=1, backend=backend)
+    row("`evolve`", duration(seconds(lambda: ca.evolve(soups, "life", 50_000))))
+    wait = seconds(lambda: ca.Simulation(soups, "life").advance_until("cycling", 50_000))
+    row('`advance_until("cycling")`', duration(wait))
+
+
 def sparse(backend):
     heading("Sparse patterns on the plane", "pattern", "steps", "cagpu", "QuickLife", "HashLife")
     for name, steps in (("acorn", 5206), ("rabbits", 17331)) if peers.HAS_BGOLLY else ():

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from cagpu.reservoir import encoders
     from cagpu.reservoir.model import ReCA
     from cagpu.sweeps import families
+    from cagpu.sweeps.checks import Soup
     from cagpu.sweeps.gallery import sweep_gallery
-    from cagpu.sweeps.plan import Soup
     from cagpu.sweeps.sweep import sweep
     from cagpu.symmetry.exact import find_symmetry, symmetry_group, symmetry_map
     from cagpu.symmetry.swarm import Swarm, diffusion_search
@@ -59,7 +59,7 @@ __all__ = [
 
 # Imported on first use, which keeps `import cagpu` quick.
 _HOMES = {
-    "Soup": "sweeps.plan",
+    "Soup": "sweeps.checks",
     "families": "sweeps",
     "sweep": "sweeps.sweep",
     "sweep_gallery": "sweeps.gallery",

@@ -11,12 +11,18 @@ from cagpu_backends.tensors import as_tensor, from_tensor, tensor_device
 
 
 def asarray(x: Any, backend: str = "auto") -> Array:
-    """Put an array of any backend, or a nested list, on a backend. Its type of element is kept."""
+    """Put an array of any backend, or a nested list, on a backend. Its type of element is kept.
+
+    Parameters
+    ----------
+    x : NumPy, CuPy or JAX array, PyTorch tensor, or nested lists
+    backend : {"auto", "numpy", "cupy", "jax"}
+    """
     return moved_to(backend_named(backend), x)
 
 
 def to_numpy(x: Any) -> np.ndarray:
-    """Bring an array of any backend to the host."""
+    """Bring `x`, an array of any backend or a PyTorch tensor, to the host."""
     return backend_of(x).to_numpy(unmasked(x))
 
 
@@ -95,23 +101,21 @@ def as_cells(
     if backend.is_traced(grid):
         return _traced_cells(backend, grid, states, owner, name)
     with backend.concrete():
-        lowest, highest = 0 if kind == "u" else grid.min().item(), grid.max().item()
+        lowest = 0 if kind == "u" else grid.min().item()
+        highest = grid.max().item()
         in_range = lowest >= 0 and highest < states
         cells = grid.astype(np.uint8, copy=False) if in_range else grid
-        if (
-            kind not in "iu"
-            and not (whole := grid == (cells if in_range else backend.xp.floor(grid))).all()
-        ):
-            raise ValueError(
-                f"{name} holds {grid[~whole][0].item()}, but states are whole numbers. For two "
-                f"states, pass `{name} > 0.5`."
-            )
+        if kind not in "iu":
+            is_whole = grid == (cells if in_range else backend.xp.floor(grid))
+            if not is_whole.all():
+                raise ValueError(
+                    f"{name} holds {grid[~is_whole][0].item()}, but states are whole numbers. For "
+                    f"two states, pass `{name} > 0.5`."
+                )
     if not in_range:
-        hint = (
-            f"For a black-and-white image, pass `{name} > 0`."
-            if highest == 255
-            else "Renumber the states."
-        )
+        hint = "Renumber the states."
+        if highest == 255:
+            hint = f"For a black-and-white image, pass `{name} > 0`."
         raise ValueError(
             f"{name} holds state {lowest if lowest < 0 else highest}, but {owner} has states 0 to "
             f"{states - 1}. {hint}"
@@ -160,12 +164,11 @@ def as_shape(shape: Any) -> tuple[int, ...]:
 
 def window_on(shape: tuple[int, ...], window: Any) -> Window:
     """Check slices for the first axes of an array, and give every axis a start and a stop."""
-    parts = () if window is None else window if isinstance(window, tuple) else (window,)
+    window = () if window is None else window
+    parts = window if isinstance(window, tuple) else (window,)
     if len(parts) <= len(shape) and all(isinstance(part, slice) for part in parts):
-        spans = [
-            range(n)[part]
-            for n, part in zip(shape, (*parts, *[slice(None)] * len(shape)), strict=False)
-        ]
+        parts += (slice(None),) * (len(shape) - len(parts))
+        spans = [range(length)[part] for length, part in zip(shape, parts, strict=True)]
         if all(span.step == 1 and span for span in spans):
             return tuple(slice(span.start, span.stop) for span in spans)
     raise ValueError(

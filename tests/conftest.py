@@ -12,6 +12,8 @@ from hypothesis import HealthCheck, settings
 
 import cagpu as ca
 from cagpu.evolution import forms
+from cagpu.evolution.engine import Engine
+from cagpu.evolution.plain import Plain
 from cagpu_backends.dispatch import why_unusable
 from tests import golly
 
@@ -66,8 +68,23 @@ def backend(request):
 
 @pytest.fixture(params=["convolution", "rows", "batch", "bytes"])
 def form(request, monkeypatch):
+    """Force a form, and fail the test unless something then ran in it."""
+    ran = set()
+    make_engine, make_plain = Engine.__init__, Plain.__init__
+
+    def noting_engine(self, *arguments, **options):
+        make_engine(self, *arguments, **options)
+        ran.add(self.layout.packing)
+
+    def noting_plain(self, *arguments):
+        make_plain(self, *arguments)
+        ran.add("convolution")
+
     monkeypatch.setattr(forms, "forced", request.param)
-    return request.param
+    monkeypatch.setattr(Engine, "__init__", noting_engine)
+    monkeypatch.setattr(Plain, "__init__", noting_plain)
+    yield request.param
+    assert request.param in ran, f"It ran only as {ran}. Name the test's forms with `in_forms`."
 
 
 @pytest.fixture(autouse=True)

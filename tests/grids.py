@@ -1,10 +1,17 @@
 """Grids drawn in ASCII, and a naive stepper that shares no code with the library."""
 
 import numpy as np
+import pytest
 
 import cagpu as ca
 
 PAD_MODES = {"periodic": "wrap", "fixed": "constant", "reflect": "reflect", "edge": "edge"}
+COMPILED = ("rows", "batch", "bytes")
+
+
+def in_forms(*forms):
+    """Mark a test that takes `form`, but whose rules can run only in some."""
+    return pytest.mark.parametrize("form", forms, indirect=True)
 
 
 def grid(text):

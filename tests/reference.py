@@ -24,7 +24,7 @@ def _line(name, thing):
     return f"- `{name}`\\\n  {summary}"
 
 
-def _members(owner):
+def members(owner):
     if inspect.ismodule(owner):
         own = [n for n, x in vars(owner).items() if getattr(x, "__module__", "") == owner.__name__]
         names = getattr(owner, "__all__", own)
@@ -36,13 +36,13 @@ def _members(owner):
 
 
 def reference():
-    public = _members(ca)
+    public = members(ca)
     parts = [_HEAD, "## Functions\n"]
     parts += [_line(f"ca.{name}", each) for name, each in public if inspect.isfunction(each)]
     for name, owner in public:
         if not inspect.isfunction(owner):
             parts += [f"\n## {name}\n", _line(f"ca.{name}", owner)]
-            parts += [_line(f".{n}", each) for n, each in _members(owner) if inspect.getdoc(each)]
+            parts += [_line(f".{n}", each) for n, each in members(owner) if inspect.getdoc(each)]
     return "\n".join(parts) + "\n"
 
 

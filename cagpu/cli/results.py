@@ -1,5 +1,6 @@
 """What `cagpu run --out` writes: the last grid, or a film of the run."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 import cagpu
 from cagpu.cli.filming import film
+from cagpu.files import read_text
 from cagpu.outputs import writing
 from cagpu.patterns.pattern import topology_of
 from cagpu.patterns.writing import checked_suffix
@@ -16,6 +18,15 @@ from cagpu_backends.layout import ceil_div
 
 # Frames of an animation, unless --every says otherwise.
 _MOVIE_FRAMES = 200
+_TEXT_NAME = re.compile(r".*\.(rle|cells|csv)(\.gz)?", re.IGNORECASE)
+_COMMENT = re.compile(r"^\s*(#(?!CXRLE|\s*states)|!.)", re.MULTILINE)
+
+
+def has_comments(pattern: str | None) -> bool:
+    """Whether a pattern is a file with remarks, which writing over it would lose."""
+    if not (pattern and _TEXT_NAME.fullmatch(pattern) and Path(pattern).is_file()):
+        return False
+    return bool(_COMMENT.search(read_text(Path(pattern))))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +43,10 @@ class Output:
             require_movie(self.path)
             if ndim > 2:
                 raise ValueError(f"{self.path}: a frame has one or two axes, not {ndim}.")
-        elif (
-            checked_suffix(self.path, ndim, self._rule.states, self._rule, MOVIE_SUFFIXES) == ".rle"
-        ):
-            topology_of(self.sim.boundary, self.sim.shape)
+            return
+        suffix = checked_suffix(self.path, ndim, self._rule.states, self._rule, MOVIE_SUFFIXES)
+        if suffix == ".rle":
+            topology_of(self.sim.boundary, self.sim.shape)  # refuses one that RLE cannot name
 
     @property
     def is_film(self) -> bool:
@@ -44,7 +55,8 @@ class Output:
 
     def write_film(self, steps: int, every: int | None) -> None:
         """Advance the simulation, and write its frames."""
-        every = every or (max(1, ceil_div(steps, _MOVIE_FRAMES)) if self._is_movie else 1)
+        if not every:
+            every = max(1, ceil_div(steps, _MOVIE_FRAMES)) if self._is_movie else 1
         frames, colours = film(self.sim, steps, every), palette(self._rule)
         every = max(1, min(every, steps))
         if self._is_movie:

@@ -14,16 +14,12 @@ from cagpu.cli.options import (
     JsonOption,
     PaletteOption,
     SeedOption,
-    boundary_from,
     legend_lines,
-    list_from,
     report,
-    shape_from,
 )
-from cagpu.cli.results import Output
+from cagpu.cli.results import Output, has_comments
 from cagpu.cli.starts import Start, steps_left
 from cagpu.outputs import require_writable
-from cagpu.patterns.contents import rule_with_topology
 
 
 def run(
@@ -78,49 +74,35 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a pattern or a soup. A pattern runs on the unbounded plane unless it names a topology."""
-    resumes = checkpoint is not None and checkpoint.is_file()
-    if (pattern and random) or not (pattern or random or resumes):
-        missing = f" There is no {checkpoint} to resume." if checkpoint and not resumes else ""
-        raise ValueError(
-            f"Give a pattern, such as acorn or gun.rle, or else --random 512x512.{missing}"
-        )
-    converts_in_place = steps == 0 and not checkpoint
-    require_writable(out, checkpoint, inputs=[None if converts_in_place else pattern, rule])
-    found = cagpu.read_pattern(pattern, rule=rule, palette=list_from(palette)) if pattern else None
-    given_rule, topology = rule_with_topology(rule)
-    start = Start(
-        pattern=found,
-        soup_shape=shape_from("--random", random) if random else None,
-        rule=given_rule,
-        topology=topology,
+    resumed = checkpoint if checkpoint and checkpoint.is_file() else None
+    _require_one_start(pattern, random, checkpoint)
+    may_replace_pattern = steps == 0 and not checkpoint and not has_comments(pattern)
+    require_writable(out, checkpoint, inputs=[None if may_replace_pattern else pattern, rule])
+    start = Start.from_options(
+        pattern=pattern,
+        random=random,
+        rule=rule,
         density=density,
         seed=seed,
         size=size,
-        boundary=boundary_from(boundary) if boundary else None,
+        boundary=boundary,
+        palette=palette,
     )
     limits = {} if memory_limit is None else {"memory_limit": max(1, int(memory_limit * 2**30))}
-    if checkpoint and resumes:
-        sim = start.resume(checkpoint, backend, limits)
-    else:
-        sim = start.begin(backend, limits)
+    sim = start.resume(resumed, backend, limits) if resumed else start.begin(backend, limits)
     steps = steps_left(sim, steps, checkpoint)
-    output = out and Output(path=out, sim=sim, scale=scale)
+    output = Output(path=out, sim=sim, scale=scale) if out else None
+    _require_fitting(output, every, checkpoint)
 
     began = time.perf_counter()
     if output and output.is_film:
-        if checkpoint:
-            raise ValueError(
-                "--checkpoint keeps one grid, so it cannot go with an animation or a space-time "
-                "picture."
-            )
         output.write_film(steps, every)
-    elif every:
-        raise ValueError("--every goes with a .gif, an .mp4, or the .png of a 1-D rule.")
     else:
         _advance(sim, steps, checkpoint, checkpoint_every)
         if output:
             output.write_last_grid()
 
+    seed_matters = random or resumed or sim.rule.is_random
     facts = {
         "generation": sim.generation,
         "population": cagpu.to_numpy(sim.population()).tolist(),
@@ -129,12 +111,33 @@ def run(
         "shape": sim.shape,
         "origin": sim.origin,
         "boundary": sim.boundary,
-        "seed": sim.seed if random or resumes or sim.rule.is_random else None,
+        "seed": sim.seed if seed_matters else None,
         "seconds": time.perf_counter() - began,
-        "out": out and str(out),
-        "colours": found.legend if found else {},
+        "out": str(out) if out else None,
+        "colours": start.pattern.legend if start.pattern else {},
     }
     report(as_json, facts, _summary(facts))
+
+
+def _require_one_start(pattern: str | None, random: str | None, checkpoint: Path | None) -> None:
+    """A run starts from a pattern or from a soup. With neither, it must have a checkpoint."""
+    advice = "Give a pattern, such as acorn or gun.rle, or else --random 512x512."
+    if (pattern and random) or not (pattern or random or checkpoint):
+        raise ValueError(advice)
+    if checkpoint and not (pattern or random or checkpoint.is_file()):
+        raise ValueError(f"{advice} There is no {checkpoint} to resume.")
+
+
+def _require_fitting(output: Output | None, every: int | None, checkpoint: Path | None) -> None:
+    """--every is only for a film, and --checkpoint only for other runs."""
+    is_film = output is not None and output.is_film
+    if is_film and checkpoint:
+        raise ValueError(
+            "--checkpoint keeps one grid, so it cannot go with an animation or a space-time "
+            "picture."
+        )
+    if every and not is_film:
+        raise ValueError("--every goes with a .gif, an .mp4, or the .png of a 1-D rule.")
 
 
 def _advance(sim: cagpu.Simulation, steps: int, checkpoint: Path | None, interval: float) -> None:

@@ -3,10 +3,11 @@
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import cagpu
-from cagpu.cli.options import shape_from
+from cagpu.cli.options import boundary_from, list_from, shape_from
+from cagpu.patterns.contents import rule_with_topology
 from cagpu.patterns.pattern import Topology
 
 DEFAULT_RULE = "life"
@@ -27,6 +28,37 @@ class Start:
     seed: int | None
     size: str | None
     boundary: Any
+
+    @classmethod
+    def from_options(
+        cls,
+        *,
+        pattern: str | None,
+        random: str | None,
+        rule: str | None,
+        density: float | None,
+        seed: int | None,
+        size: str | None,
+        boundary: str | None,
+        palette: str | None,
+    ) -> Self:
+        """Read the text of the command's options, and the pattern's file."""
+        found = None
+        if pattern:
+            found = cagpu.read_pattern(pattern, rule=rule, palette=list_from(palette))
+        elif palette:
+            raise ValueError("--palette says how to read a picture, so it goes with a pattern.")
+        given_rule, topology = rule_with_topology(rule)
+        return cls(
+            pattern=found,
+            soup_shape=shape_from("--random", random) if random else None,
+            rule=given_rule,
+            topology=topology,
+            density=density,
+            seed=seed,
+            size=size,
+            boundary=boundary_from(boundary) if boundary else None,
+        )
 
     def __post_init__(self) -> None:
         if (self.density is not None and self.pattern) or (self.size and self.soup_shape):
@@ -57,7 +89,8 @@ class Start:
     def resume(self, checkpoint: Path, backend: str, limits: dict[str, int]) -> cagpu.Simulation:
         """Load a run. With a pattern or a soup every option must match; without, those given."""
         sim = cagpu.Simulation.load(checkpoint, backend, **limits)
-        stored, is_whole = sim.notes.get("start", {}), self.pattern or self.soup_shape
+        stored = sim.notes.get("start", {})
+        is_whole = self.pattern or self.soup_shape
         remedy = "Remove it, or give --checkpoint alone to resume it."
         for name, value in self._described().items():
             if (is_whole or value is not None) and stored.get(name) != value:

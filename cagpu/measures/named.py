@@ -15,7 +15,12 @@ Measure = str | Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class batched:
-    """Wrap a function that turns a batch `(n, *space)` into `n` numbers, to be called once."""
+    """Wrap a function that turns a batch `(n, *space)` into `n` numbers, to be called once.
+
+    Parameters
+    ----------
+    function : callable
+    """
 
     function: Callable[[Any], Any]
 
@@ -29,6 +34,11 @@ class versioned:
 
     Use it for a function that is random, and raise the version whenever you change the function.
     A function without a version counts as version 0.
+
+    Parameters
+    ----------
+    function : callable
+    version : int or str
     """
 
     function: Callable[[Any], Any]

@@ -12,10 +12,13 @@ from cagpu.rules.resolve import RuleLike, rule
 def langtons_lambda(spec: RuleLike) -> float:
     """The share of all neighbourhood patterns that lead to a state other than 0.
 
+    `spec` is anything that `cagpu.rule` takes.
+
     >>> langtons_lambda("life") * 512
     140.0
     """
-    update = (found := rule(spec)).update
+    found = rule(spec)
+    update = found.update
     lookup, k = update.lookup, update.states
     is_plain = not update.is_random and update.order == 1 and update.output_table is None
     if not is_plain or isinstance(lookup, Labels):
@@ -43,9 +46,12 @@ def _shares_of_sums(neighbourhood: Neighbourhood, values: np.ndarray) -> np.ndar
     for weight, count in Counter(weight for _, weight in neighbourhood).items():
         power = np.zeros((len(values) - 1) * weight + 1)
         power[::weight] = values
-        while count:
-            sums = _convolved(sums, power) if count & 1 else sums
-            count, power = count >> 1, _convolved(power, power) if count > 1 else power
+        while count:  # exponentiation by squaring
+            if count & 1:
+                sums = _convolved(sums, power)
+            count >>= 1
+            if count:
+                power = _convolved(power, power)
     return sums
 
 

@@ -63,8 +63,10 @@ def listed_colours(
     name, _, count = choice.partition(":") if isinstance(choice, str) else (None, "", "")
     if count.isdecimal():
         states = int(count)
+    elif rule and not count:
+        states = rule.states
     else:
-        states = 0 if count else rule.states if rule else count_states() if count_states else 0
+        states = count_states() if count_states and not count else 0
     if (name is not None and name not in mpl.colormaps) or not 1 <= states <= MOST_STATES:
         raise ValueError(
             f"palette is {choice!r}; give a list of colours, a Rule, or the name of a matplotlib "

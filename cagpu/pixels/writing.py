@@ -95,14 +95,7 @@ class Movie:
         coding = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -pix_fmt yuv420p -vcodec h264 -crf 16"
         with tempfile.TemporaryDirectory() as folder:
             video, log = Path(folder, "video.mp4"), Path(folder, "log")
-            command = [
-                _ffmpeg(),
-                "-loglevel",
-                "error",
-                *source.split(),
-                *coding.split(),
-                str(video),
-            ]
+            command = [_ffmpeg(), *f"-loglevel error {source} {coding}".split(), str(video)]
             with (
                 log.open("wb") as errors,
                 suppress(BrokenPipeError),  # ffmpeg has ended, and its log says why

@@ -30,7 +30,15 @@ def literal(text: object) -> str:
 def save(
     path: PathLike, draw: Callable[[Axes], object], *, size: tuple[float, float] | None = None
 ) -> None:
-    """Draw on a figure that needs no display, and write it whole or not at all."""
+    """Draw on a figure that needs no display, and write it whole or not at all.
+
+    Parameters
+    ----------
+    path : path
+        Its suffix names the format.
+    draw : function of matplotlib Axes
+    size : (width, height) in inches, optional
+    """
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=size, layout="constrained")

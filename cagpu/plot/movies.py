@@ -29,11 +29,12 @@ class Animation:
     @cached_property
     def gif(self) -> bytes:
         """The contents of its GIF file."""
-        self._movie.write_gif(file := io.BytesIO())
+        file = io.BytesIO()
+        self._movie.write_gif(file)
         return file.getvalue()
 
     def save(self, path: PathLike) -> None:
-        """Write a .gif or, with the program ffmpeg, an .mp4 file."""
+        """Write to `path`: a .gif or, with the program ffmpeg, an .mp4 file."""
         self._movie.save(path)
 
     def _repr_html_(self) -> str:
@@ -49,9 +50,13 @@ def animation(
     window: Any = None,
     every: int | None = None,
 ) -> Animation:
-    """Animate a history `(time, rows, columns)`. By default a small one is enlarged.
+    """Animate a history.
 
-    The options are those of `export`.
+    Parameters
+    ----------
+    frames : array of shape (time, rows, columns)
+    fps, scale, palette, window, every
+        As in `export`. By default a small grid is enlarged.
     """
     views = _frames_of(frames, window)
     movie = Movie(
@@ -94,9 +99,8 @@ def export(
     """
     path, every = Path(path), _checked_every(every)
     if path.suffix.lower() in MOVIE_SUFFIXES:
-        animation(cells, fps=fps, scale=scale, palette=palette, window=window, every=every).save(
-            path
-        )
+        movie = animation(cells, fps=fps, scale=scale, palette=palette, window=window, every=every)
+        movie.save(path)
     elif path.suffix.lower() != ".png":
         raise ValueError(f"{path}: end the name in .png, .gif or .mp4.")
     elif _NUMBER_FIELD.search(path.name):
@@ -120,7 +124,8 @@ def _checked_every(every: int | None) -> int | None:
 
 
 def _frames_of(frames: Any, window: Any) -> list[View]:
-    if len(shape := getattr(frames, "shape", (0, 0, 0))) != 3 or not np.iterable(frames):
+    shape = getattr(frames, "shape", (0, 0, 0))  # a list of frames has none
+    if len(shape) != 3 or not np.iterable(frames):
         raise ValueError(
             f"Frames need a history (time, rows, columns), not shape {shape}. For one grid, or the "
             "history of a row, export one .png."

@@ -1,7 +1,7 @@
 """Hand jobs to this machine's devices, or to an executor, a bounded number at a time."""
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import islice
@@ -53,28 +53,30 @@ def _on_a_free_device(free: "SimpleQueue[Backend]", job: Job) -> Outcome:
 
 
 def _submitted(
-    jobs: Iterator[tuple[int, Job]], submit: Any, workers: Any
+    jobs: Iterator[tuple[int, Job]], submit: Any, count_workers: Callable[[], int]
 ) -> Iterator[tuple[int, Outcome]]:
     flying: dict[Future[Outcome], tuple[int, Job]] = {}
     try:
         while True:
             # Two for each worker, so that none waits for the next.
-            for number, job in islice(jobs, max(0, 2 * max(workers(), 1) - len(flying))):
+            room = 2 * max(count_workers(), 1) - len(flying)
+            for number, job in islice(jobs, max(room, 0)):
                 flying[submit(job)] = number, job
             if not flying:
                 return
             for future in wait(flying, timeout=5, return_when=FIRST_COMPLETED).done:
                 number, job = flying.pop(future)
-                if isinstance(error := future.exception(), BrokenExecutor):
-                    raise error
-                yield (
-                    number,
-                    Outcome(
-                        errors=dict.fromkeys(job.rows.tolist(), f"{type(error).__name__}: {error}")
-                    )
-                    if error
-                    else future.result(),
-                )
+                yield number, _outcome_of(future, job)
     finally:
         for future in flying:
             future.cancel()
+
+
+def _outcome_of(future: "Future[Outcome]", job: Job) -> Outcome:
+    """A job that could not be sent or run at all has failed in every row."""
+    error = future.exception()
+    if error is None:
+        return future.result()
+    if isinstance(error, BrokenExecutor):
+        raise error
+    return Outcome(errors=dict.fromkeys(job.rows.tolist(), f"{type(error).__name__}: {error}"))

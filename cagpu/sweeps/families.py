@@ -58,19 +58,29 @@ def totalistic(
     quiescent: bool = True,
     seed: Seed = 0,
 ) -> Family:
-    """A random sample of totalistic rules. If `quiescent`, they leave empty space empty."""
-    k, first = checked_states(states), resolve_seed(seed)
-    sums = (
-        len(neighbours(neighbourhood, check_int("radius", radius), check_int("ndim", ndim))) + 1
-    ) * (k - 1) + 1
+    """A random sample of totalistic rules, in which a cell follows the sum of its neighbourhood.
 
-    def notation(n: int) -> str:
-        digits = np.random.default_rng([first, n]).integers(k, size=sums) * (
-            np.arange(sums) >= quiescent
-        )
-        return (
-            f"code={number_of(digits, k)},k={k},r={radius},d={ndim},neighbourhood={neighbourhood}"
-        )
+    Parameters
+    ----------
+    count : int
+        The number of rules.
+    states, ndim, radius : int
+    neighbourhood : str
+        Its shape, such as "moore" or "vonneumann".
+    quiescent : bool
+        Whether they leave empty space empty.
+    seed : int, numpy.random.Generator or None
+    """
+    states, seed = checked_states(states), resolve_seed(seed)
+    others = neighbours(neighbourhood, check_int("radius", radius), check_int("ndim", ndim))
+    highest_sum = (len(others) + 1) * (states - 1)
+    options = f"k={states},r={radius},d={ndim},neighbourhood={neighbourhood}"
+
+    def notation(index: int) -> str:
+        digits = np.random.default_rng([seed, index]).integers(states, size=highest_sum + 1)
+        if quiescent:
+            digits[0] = 0
+        return f"code={number_of(digits, states)},{options}"
 
     return Family(check_int("count", count, 1), notation)
 
@@ -78,6 +88,15 @@ def totalistic(
 def parameters(template: str, **values: Iterable[Any]) -> Family:
     """Every combination of some values in a notation, each of which becomes a column of the table.
 
+    Parameters
+    ----------
+    template : str
+        A notation with a field such as ``{p}`` for each parameter.
+    **values
+        For each field, a value or a list of values.
+
+    Examples
+    --------
     >>> parameters("life,noise={p}", p=[0.1, 0.2])[:]
     ['life,noise=0.1', 'life,noise=0.2']
     """
@@ -86,12 +105,7 @@ def parameters(template: str, **values: Iterable[Any]) -> Family:
             f"The template {template!r} needs a field such as {{p}} for each of the parameters "
             f"{list(values)}."
         )
-    lists = [
-        list(islice(each, _MOST_RULES + 1))
-        if np.iterable(each) and not isinstance(each, str)
-        else [each]
-        for each in values.values()
-    ]
+    lists = list(map(_listed, values.values()))
     if math.prod(map(len, lists)) > _MOST_RULES:
         raise ValueError(f"The values make more than {_MOST_RULES:,} rules. Split the family.")
     rows = list(product(*(np.array(each).tolist() for each in lists)))
@@ -102,8 +116,11 @@ def parameters(template: str, **values: Iterable[Any]) -> Family:
             text = text.replace(f"{{{name}}}", str(value))
         return text
 
-    return Family(
-        len(rows),
-        notation,
-        {name: np.array([row[i] for row in rows]) for i, name in enumerate(values)},
-    )
+    columns = {name: np.array([row[i] for row in rows]) for i, name in enumerate(values)}
+    return Family(len(rows), notation, columns)
+
+
+def _listed(values: Any) -> list[Any]:
+    if isinstance(values, str) or not np.iterable(values):
+        return [values]
+    return list(islice(values, _MOST_RULES + 1))

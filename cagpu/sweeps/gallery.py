@@ -11,9 +11,12 @@ from cagpu.evolution.functions import evolve, history
 from cagpu.plot.figures import Axes
 from cagpu.rules.resolve import rule
 from cagpu.rules.rule import Rule
+from cagpu.sweeps.checks import checked_rules
 from cagpu.sweeps.jobs import prepare_job
-from cagpu.sweeps.plan import Plan, checked_rules
+from cagpu.sweeps.plan import Plan
 from cagpu_backends.dispatch import backend_named
+from cagpu_backends.layout import ceil_div
+from cagpu_backends.protocol import Array
 
 # Rows of the space-time picture of a one-dimensional run.
 _MOST_FRAMES = 256
@@ -32,8 +35,20 @@ def sweep_gallery(
 ) -> Axes:
     """Run the best rows by a measure again, and draw each under what reproduces it.
 
-    Pass the sweep's `rules` if some have no notation, and its `start` if it had
-    one. Shape, steps and boundary come from the table's `attrs`.
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        What `sweep` gave, or some of its rows. Shape, steps and boundary come from its `attrs`.
+    by : str
+        The column to sort by.
+    count : int
+        The rows to draw.
+    lowest : bool
+        Whether the least values are the best.
+    rules, start : optional
+        The sweep's own. They are needed if some rules have no notation, and if it had a start.
+    backend : {"auto", "numpy", "cupy", "jax"}
+    ax : matplotlib Axes, optional
     """
     if by not in table or table[by].isna().all():
         raise ValueError(f"The table has no values of {by!r}; its columns are {list(table)}.")
@@ -42,41 +57,50 @@ def sweep_gallery(
         raise ValueError("The table has lost its attrs. Copy them from the one that `sweep` gave.")
     if "start" in table and start is None:
         raise ValueError("The sweep had a start; pass the same start= here.")
-    best = (
-        table.dropna(subset=by)
-        .sort_values(by, ascending=lowest, kind="stable")
-        .head(check_int("count", count, 1))
-    )
-    grids, labels, device = [], [], backend_named(backend)
-    given = [] if rules is None else list(zip(*checked_rules(rules, [])[:2], strict=True))
-    for row in best.to_dict("records"):
+    ranked = table.dropna(subset=by).sort_values(by, ascending=lowest, kind="stable")
+    given = []
+    if rules is not None:
+        checked = checked_rules(rules, shapes=[])
+        given = list(zip(checked.labels, checked.rules, strict=True))
+    pictures, captions = [], []
+    for row in ranked.head(check_int("count", count, 1)).to_dict("records"):
         found = _rule_labelled(row["rule"], options, given)
-        shape = tuple(map(int, row["shape"].split("x"))) if "shape" in row else options["shape"]
-        steps, seed = row.get("generation", options["steps"]), row["seed"]
-        plan = Plan(
-            found,
-            shape,
-            steps,
-            row["initial_density"],
-            seed,
-            "density",
-            options["boundary"],
-            start,
-            None,
-        )
-        job = plan.job(np.array([list(plan.starts).index(row.get("start", ""))]))
-        (first,) = prepare_job(device, job)[1].cells.read_all()
-        run = {"boundary": plan.boundary, "seed": seed}
-        if found.ndim == 1:
-            grids.append(
-                history(first, found, steps, every=-(-max(steps, 1) // _MOST_FRAMES), **run)
-            )
-        else:
-            grids.append(evolve(first, found, steps, **run)[tuple(n // 2 for n in job.shape[:-2])])
-        name = "\n".join(row["rule"][i : i + 32] for i in range(0, len(row["rule"]), 32))
-        origin = f"{row.get('start', '')} seed {seed}, density {row['initial_density']:g}".strip()
-        labels.append(f"{name}\n{origin}\n{by} {row[by]:.4g}")
-    return plot.gallery(grids, labels, ax=ax)
+        pictures.append(_run_again(row, found, options, start, backend))
+        captions.append(_caption(row, by))
+    return plot.gallery(pictures, captions, ax=ax)
+
+
+def _run_again(
+    row: dict[str, Any], found: Rule, attrs: dict[str, Any], start: Any, backend: str
+) -> Array:
+    """A row's last grid. For one dimension it is the history, and for three the middle slice."""
+    shape = tuple(map(int, row["shape"].split("x"))) if "shape" in row else attrs["shape"]
+    steps = row.get("generation", attrs["steps"])
+    plan = Plan(
+        found,
+        shape,
+        steps,
+        densities=row["initial_density"],
+        seeds=row["seed"],
+        measures="density",
+        boundary=attrs["boundary"],
+        start=start,
+        every=None,
+    )
+    number = list(plan.starts).index(row.get("start", ""))
+    _, state = prepare_job(backend_named(backend), plan.job(np.array([number])))
+    (first,) = state.cells.read_all()
+    options = {"boundary": plan.boundary, "seed": row["seed"]}
+    if found.ndim == 1:
+        return history(first, found, steps, every=ceil_div(max(steps, 1), _MOST_FRAMES), **options)
+    middle = tuple(length // 2 for length in first.shape[:-2])
+    return evolve(first, found, steps, **options)[middle]
+
+
+def _caption(row: dict[str, Any], by: str) -> str:
+    name = [row["rule"][i : i + 32] for i in range(0, len(row["rule"]), 32)]
+    origin = f"{row.get('start', '')} seed {row['seed']}, density {row['initial_density']:g}"
+    return "\n".join([*name, origin.strip(), f"{by} {row[by]:.4g}"])
 
 
 def _rule_labelled(label: str, attrs: dict[str, Any], given: list[tuple[str, Rule | str]]) -> Rule:

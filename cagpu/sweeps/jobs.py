@@ -22,7 +22,8 @@ from cagpu.measures.perturbing import damaged
 from cagpu.measures.watching import TALLIED, from_tallies
 from cagpu.patterns.pattern import Pattern
 from cagpu.rules.rule import Rule
-from cagpu.sweeps.plan import Job, Soup
+from cagpu.sweeps.checks import Soup
+from cagpu.sweeps.plan import Job
 from cagpu_backends.dispatch import backend_named
 from cagpu_backends.protocol import Array, Backend
 
@@ -41,23 +42,26 @@ class Outcome:
 
 def run_job(job: Job, backend: str | Backend) -> Outcome:
     """Run rows in batches that fit. One that fails is halved, until single rows are to blame."""
-    device, outcome = backend_named(backend) if isinstance(backend, str) else backend, Outcome()
+    device = backend_named(backend) if isinstance(backend, str) else backend
+    outcome, waiting = Outcome(), [range(len(job.rows))]
     with device.active():
-        size = max(1, device.free_memory() // (_BYTES_A_CELL * math.prod(job.shape)))
-        waiting = [range(len(job.rows))]
+        most_rows = max(1, device.free_memory() // (_BYTES_A_CELL * math.prod(job.shape)))
         while waiting:
             part = waiting.pop()
-            if len(part) <= size:
-                try:
-                    outcome.values.extend(_measured(device, part_of(job, part)))
-                    outcome.rows.extend(job.rows[part].tolist())
-                    continue
-                except Exception as error:  # a user's measure may raise anything
-                    size = max(1, len(part) // 2) if device.is_out_of_memory(error) else size
-                    if len(part) == 1:
-                        outcome.errors[int(job.rows[part[0]])] = f"{type(error).__name__}: {error}"
-                        continue
-            waiting += [part[len(part) // 2 :], part[: len(part) // 2]]
+            half = len(part) // 2
+            if len(part) > most_rows:
+                waiting += [part[half:], part[:half]]
+                continue
+            try:
+                outcome.values.extend(_measured(device, part_of(job, part)))
+                outcome.rows.extend(job.rows[part].tolist())
+            except Exception as error:  # a user's measure may raise anything
+                if device.is_out_of_memory(error):
+                    most_rows = max(1, half)
+                if half:
+                    waiting += [part[half:], part[:half]]
+                else:
+                    outcome.errors[int(job.rows[part[0]])] = f"{type(error).__name__}: {error}"
     return outcome
 
 

@@ -1,24 +1,21 @@
 """What a sweep is to do: its rows, in order, and the blocks of them that are jobs."""
 
 import math
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
-from os import PathLike
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import as_cells, as_shape, check_int, to_numpy
+from cagpu.arrays import as_shape, check_int
 from cagpu.evolution.arguments import Boundary, checked_boundary, is_list_of_rules
 from cagpu.measures.named import OF_GRIDS, Measure, checked_measures
 from cagpu.patterns.pattern import Pattern
-from cagpu.patterns.reading import read_pattern
-from cagpu.rules import notations
 from cagpu.rules.checks import probability
 from cagpu.rules.resolve import rule
 from cagpu.rules.rule import Rule
+from cagpu.sweeps.checks import Start, checked_rules, checked_starts, countable
 from cagpu.sweeps.families import Family
 from cagpu.sweeps.identity import digest, of_measure, of_rule
 from cagpu_backends.dispatch import backend_of
@@ -31,24 +28,9 @@ KEYS = ("rule", "initial_density", "seed", "shape", "start", "generation", "row"
 _BLOCK_UPDATES = 1e11
 _MOST_BLOCK_ROWS = 2048
 _FEWEST_BLOCKS = 16
-# An iterator may never end, and has to be listed to be counted.
-_MOST_UNCOUNTED = 10_000_000
 
 
-@dataclass(frozen=True)
-class Soup:
-    """A start for a sweep: a small soup, of the row's density and seed, on an empty grid."""
-
-    shape: Any
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "shape", as_shape(self.shape))
-
-
-Start = Soup | Pattern | None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
     """Some rows with all that a worker needs, since it may share no disk."""
 
@@ -72,6 +54,7 @@ class Plan:
         rules: Any,
         shape: Any,
         steps: int,
+        *,
         densities: Any,
         seeds: Any,
         measures: Any,
@@ -79,8 +62,8 @@ class Plan:
         start: Any,
         every: int | None,
     ) -> None:
-        several = isinstance(shape, list | tuple) and shape and np.iterable(shape[0])
-        self.shapes = [as_shape(each) for each in (shape if several else [shape])]
+        is_list = isinstance(shape, list | tuple) and shape and np.iterable(shape[0])
+        self.shapes = list(map(as_shape, shape)) if is_list else [as_shape(shape)]
         self.steps = check_int("steps", steps)
         self.every = None if every is None else check_int("every", every, 1)
         if self.every and self.every > self.steps > 0:
@@ -89,10 +72,10 @@ class Plan:
                 "measured. Lower it, or leave it out to measure the last ones."
             )
         self.measures = checked_measures(measures, OF_RUNS)
-        self.starts = _starts(start, self.shapes)
-        densities, seeds = _listed("densities", densities), _listed("seeds", seeds)
+        self.starts = checked_starts(start, self.shapes)
+        densities, seeds = countable("densities", densities), countable("seeds", seeds)
         if not isinstance(rules, Mapping):
-            rules = _listed("rules", rules) if is_list_of_rules(rules) else [rules]
+            rules = countable("rules", rules) if is_list_of_rules(rules) else [rules]
         self.sizes = tuple(map(len, (self.shapes, rules, self.starts, densities, seeds)))
         self._require_table()
         self.densities = np.array([probability("a density", each) for each in densities])
@@ -118,15 +101,14 @@ class Plan:
 
     @property
     def rows(self) -> int:
+        """The number of runs."""
         return math.prod(self.sizes)
 
     @property
     def generations(self) -> range:
-        return (
-            range(0, self.steps + 1, self.every)
-            if self.every
-            else range(self.steps, self.steps + 1)
-        )
+        """Those in which each run is measured. The table has a line for each."""
+        first = 0 if self.every else self.steps
+        return range(first, self.steps + 1, self.every or 1)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -145,59 +127,56 @@ class Plan:
 
     def block_sizes(self) -> list[int]:
         """For each shape, the rows of a block. They depend on the sweep, not on the machine."""
+        # A step of a slow rule, and a measurement, each count as many steps of a small circuit.
+        steps = self.steps * (50 if self._is_slow else 1) + 100 * len(self.generations)
+        most = min(_MOST_BLOCK_ROWS, max(64, self.rows / _FEWEST_BLOCKS))
         sizes = []
         for shape in self.shapes:
-            updates = math.prod(shape) * (
-                self.steps * (50 if self._is_slow else 1) + 100 * len(self.generations)
-            )
-            rows = int(
-                min(_BLOCK_UPDATES / updates, _MOST_BLOCK_ROWS, max(64, self.rows / _FEWEST_BLOCKS))
-            )
-            sizes.append(rows // 32 * 32 or max(rows, 1))
+            rows = int(min(_BLOCK_UPDATES / (math.prod(shape) * steps), most))
+            in_whole_words = rows // 32 * 32
+            sizes.append(in_whole_words or max(rows, 1))
         return sizes
 
     def blocks(self, sizes: Sequence[int]) -> list[range]:
-        each = self.rows // len(self.shapes)
-        return [
-            range(i * each + first, i * each + min(first + size, each))
-            for i, size in enumerate(sizes)
-            for first in range(0, each, size)
-        ]
+        """The rows of each block, given a block's size for each shape."""
+        rows_per_shape, blocks = self.rows // len(self.shapes), []
+        for number, size in enumerate(sizes):
+            rows = range(number * rows_per_shape, (number + 1) * rows_per_shape)
+            blocks += [rows[first : first + size] for first in range(0, rows_per_shape, size)]
+        return blocks
 
     def job(self, rows: np.ndarray) -> Job:
         """The job for some rows of one shape."""
         shapes, rules, starts, densities, seeds = np.unravel_index(rows, self.sizes)
         patterns = list(self.starts.values())
         return Job(
-            rows,
-            [self.rules[i] for i in rules],
-            self.densities[densities],
-            self.seeds[seeds],
-            [patterns[i] for i in starts],
-            self.shapes[shapes[0]],
-            self.steps,
-            self.every,
-            self.boundary,
-            self.measures,
+            rows=rows,
+            rules=[self.rules[i] for i in rules],
+            densities=self.densities[densities],
+            seeds=self.seeds[seeds],
+            starts=[patterns[i] for i in starts],
+            shape=self.shapes[shapes[0]],
+            steps=self.steps,
+            every=self.every,
+            boundary=self.boundary,
+            measures=self.measures,
         )
 
     def keys(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The columns that say which run each line of some rows is."""
-        shapes, rules, starts, densities, seeds = np.unravel_index(
-            np.repeat(rows, len(self.generations)), self.sizes
-        )
-        keys = {
-            "rule": self.labels[rules],
-            **{name: values[rules] for name, values in self.columns.items()},
-        }
+        lines = np.repeat(rows, len(self.generations))
+        shapes, rules, starts, densities, seeds = np.unravel_index(lines, self.sizes)
+        keys = {"rule": self.labels[rules]}
+        keys |= {name: values[rules] for name, values in self.columns.items()}
         keys |= {"initial_density": self.densities[densities], "seed": self.seeds[seeds]}
         if len(self.shapes) > 1:
-            keys["shape"] = np.array(["x".join(map(str, shape)) for shape in self.shapes], object)[
-                shapes
-            ]
+            texts = ["x".join(map(str, shape)) for shape in self.shapes]
+            keys["shape"] = np.array(texts, object)[shapes]
         if None not in self.starts.values():
             keys["start"] = np.array(list(self.starts), object)[starts]
-        return keys | ({"generation": np.tile(self.generations, len(rows))} if self.every else {})
+        if self.every:
+            keys["generation"] = np.tile(self.generations, len(rows))
+        return keys
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -206,38 +185,18 @@ class Plan:
             (name, each.cells.tolist() if isinstance(each, Pattern) else repr(each))
             for name, each in self.starts.items()
         ]
+        columns = {name: values.tolist() for name, values in self.columns.items()}
         return {
             "shapes": list(map(list, self.shapes)),
             "steps": self.steps,
             "every": self.every,
             "boundary": list(self.boundary),
-            "rules": digest(
-                [
-                    self.labels.tolist(),
-                    list(map(of_rule, self.rules)),
-                    {k: v.tolist() for k, v in self.columns.items()},
-                ]
-            ),
+            "rules": digest([self.labels.tolist(), list(map(of_rule, self.rules)), columns]),
             "densities": digest(self.densities.tolist()),
             "seeds": digest(self.seeds.tolist()),
             "start": digest(starts),
             "measures": [[name, of_measure(each)] for name, each in self.measures.items()],
         }
-
-
-def _listed(name: str, values: Any) -> Any:
-    """Something with a length, which is not run through if it has one already."""
-    if not np.iterable(values) or isinstance(values, str):
-        return [values]
-    try:
-        len(cast(Sized, values))
-    except (TypeError, OverflowError):
-        values = list(islice(values, _MOST_UNCOUNTED + 1))
-        if len(values) > _MOST_UNCOUNTED:
-            raise ValueError(
-                f"{name} has more than {_MOST_UNCOUNTED:,} items. Split the sweep."
-            ) from None
-    return values
 
 
 def _portable(found: Rule) -> str | None:
@@ -246,57 +205,3 @@ def _portable(found: Rule) -> str | None:
         return found.notation if found.notation and rule(found.notation) == found else None
     except ValueError:
         return None
-
-
-def checked_rules(
-    rules: Any, shapes: list[tuple[int, ...]]
-) -> tuple[np.ndarray, list[Rule | str], bool]:
-    """The labels, the rules (as text, where that says all), and whether any is slow to run."""
-    named = isinstance(rules, Mapping)
-    labels, kept, is_slow = [], [], False
-    for number, spec in enumerate(
-        rules.values() if named else rules if is_list_of_rules(rules) else [rules]
-    ):
-        found = rule(spec)
-        for shape in shapes:
-            if len(shape) != found.ndim:
-                raise ValueError(f"{found} is {found.ndim}-D, but the shape is {shape}.")
-        text = notations.spell(found.update)
-        labels.append(text or found.notation or f"rule {number}")
-        kept.append(text or found)
-        is_slow |= found.is_random or (not text and len(found.offsets) > 3) or max(found.reach) > 3
-    return np.array(list(map(str, rules)) if named else labels, object), kept, is_slow
-
-
-def _starts(start: Any, shapes: list[tuple[int, ...]]) -> dict[str, Start]:
-    if start is None:
-        return {"": None}
-    if isinstance(start, list | tuple) and start:
-        is_row = not isinstance(start[0], str | PathLike | Pattern | Soup)
-        is_one = is_row and np.ndim(start[0]) < len(shapes[0])
-    else:
-        is_one = not isinstance(start, list | tuple | Mapping)
-    listed = [start] if is_one else start
-    pairs = (
-        listed.items()
-        if isinstance(listed, Mapping)
-        else [
-            (each if isinstance(each, str | PathLike) else i, each) for i, each in enumerate(listed)
-        ]
-    )
-    found: dict[str, Start] = {}
-    for name, each in pairs:
-        each = read_pattern(each) if isinstance(each, str | PathLike) else each
-        if not isinstance(each, Soup):
-            cells = (
-                each.cells
-                if isinstance(each, Pattern)
-                else to_numpy(as_cells(backend_of(each), each, name="start"))
-            )
-            each = Pattern(cells)
-        for shape in shapes:  # refuse what does not fit
-            (Pattern(np.ones(each.shape, np.uint8)) if isinstance(each, Soup) else each).place(
-                shape
-            )
-        found[str(name)] = each
-    return found

@@ -1,4 +1,4 @@
-"""Know a user's measure by what it does: run some stored rows again, and compare.
+"""Know a user's measure by what it does: run stored rows again, and compare.
 
 No look at a function's code can tell whether a file that it loads has changed. Its results can.
 """
@@ -9,14 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from cagpu.measures.named import Measure, version_of
+from cagpu.measures.named import Measure, layers_of, version_of
 from cagpu.sweeps.jobs import Outcome
+from cagpu.sweeps.outlines import outline_of
 from cagpu.sweeps.plan import Job, Plan
 
 # More rows notice a rarer change, and make each resume slower. Long runs get the fewest.
 _MOST_ROWS, _FEWEST_ROWS = 16, 2
 # Enough for float32 sums in another order, as on another device.
 _ROUNDING = 1e-5
+# However large the values are, rounding is never this share of their range.
+_SHARE_OF_RANGE = 1e-3
 Runner = Callable[[Iterator[tuple[int, Job]]], Iterator[tuple[int, Outcome]]]
 
 
@@ -31,17 +34,24 @@ class Recheck:
             if callable(measure) and version_of(measure) is None
         }
         self._columns = [list(plan.measures).index(name) for name in self._measures]
+        functions = [layers_of(each)[-1] for each in self._measures.values()]
+        self.outline = outline_of(functions) if functions else None
 
-    def rerun(self, values: np.ndarray, done: np.ndarray, run: Runner) -> None:
-        """Run a sample of the rows that are `done`, and refuse if their `values` are not met."""
+    def rerun(self, values: np.ndarray, done: np.ndarray, run: Runner, *, all_rows: bool) -> None:
+        """Run the rows that are `done`, or a sample, and refuse if their `values` are not met."""
         if not self._measures or not done.any():
             return
-        rows = self._sample(values, np.flatnonzero(done))
-        shapes = rows // (self._plan.rows // len(self._plan.shapes))
-        jobs = (
-            (shape, replace(self._plan.job(rows[shapes == shape]), measures=self._measures))
-            for shape in np.unique(shapes).tolist()
-        )
+        rows = np.flatnonzero(done)
+        sample = self._sample(values, rows)
+        self._require_same(sample, values, run)  # first, since it shows most changes at once
+        if all_rows:
+            self._require_same(np.setdiff1d(rows, sample), values, run)
+
+    def _require_same(self, rows: np.ndarray, values: np.ndarray, run: Runner) -> None:
+        plan = self._plan
+        starts = [block.start for block in plan.blocks(plan.block_sizes())]
+        parts = filter(len, np.split(rows, np.searchsorted(rows, starts)))
+        jobs = enumerate(replace(plan.job(part), measures=self._measures) for part in parts)
         for _, outcome in run(jobs):
             if outcome.errors:
                 raise ValueError(
@@ -67,11 +77,7 @@ class Recheck:
     def _compare(self, stored: np.ndarray, new: np.ndarray) -> None:
         for column, name in enumerate(self._measures):
             old, now = stored[..., column].ravel(), new[..., column].ravel()
-            # A value near 0 may be a difference of larger ones, and has their rounding.
-            typical = np.median(abs(old[np.isfinite(old)])) if np.isfinite(old).any() else 0
-            agrees = np.isclose(now, old, _ROUNDING, _ROUNDING * typical, equal_nan=True)
-            if (old == old.round()).all() and (now == now.round()).all():
-                agrees = now == old  # counts have no rounding
+            agrees = _is_within_rounding(old, now)
             if not agrees.all():
                 raise ValueError(
                     f"{self._folder} holds a different sweep: the measure {name!r} gave "
@@ -83,3 +89,14 @@ class Recheck:
 
 def _spread(items: np.ndarray, count: int) -> list[int]:
     return items[np.linspace(0, len(items) - 1, count).round().astype(int)].tolist()
+
+
+def _is_within_rounding(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    finite = old[np.isfinite(old)]
+    are_counts = (old == old.round()).all() and (new == new.round()).all()
+    if are_counts or not len(finite):
+        return np.isclose(new, old, rtol=0, atol=0, equal_nan=True)
+    # A value near 0 may be a difference of larger ones, and has their rounding.
+    size = np.nan_to_num(abs(old), posinf=0) + np.median(abs(finite))
+    allowed = np.minimum(_ROUNDING * size, _SHARE_OF_RANGE * np.ptp(finite) or np.inf)
+    return np.isclose(new, old, rtol=0, atol=allowed, equal_nan=True)

@@ -20,6 +20,7 @@ from cagpu.sweeps.identity import UNVERSIONED, digest
 from cagpu.sweeps.plan import MEASURE_NAMES, Plan
 
 VERSION = 2
+_OUTLINE = "_outline.txt"
 # A draft this old belongs to a process that was killed.
 _STALE_SECONDS = 3600
 
@@ -122,10 +123,23 @@ class Store:
         with writing(self._path(block)) as file:
             pq.write_table(self._table(block, rows, values), file, write_page_checksum=True)
 
+    @property
+    def outline(self) -> str | None:
+        """That of the user's functions which last gave all the stored values, if there are any."""
+        path = self.folder / _OUTLINE
+        return path.read_text(errors="replace") if path.exists() else None
+
+    @outline.setter
+    def outline(self, outline: str | None) -> None:
+        if outline:
+            # It only saves time, so a folder that cannot be written can still be read.
+            with suppress(OSError), writing(self.folder / _OUTLINE) as file:
+                file.write(outline.encode())
+
     def release(self) -> None:
         """Leave a folder without results free for another sweep."""
         if not any(self.folder.glob("*.parquet")):
-            for path in self._manifests():
+            for path in (*self._manifests(), self.folder / _OUTLINE):
                 path.unlink(missing_ok=True)
 
     def _table(self, block: int, rows: np.ndarray, values: np.ndarray) -> Any:

@@ -1,4 +1,4 @@
-"""`sweep`."""
+"""`sweep`: hand out the rows that are missing, and gather the results in a table."""
 
 import warnings
 from collections.abc import Generator, Iterator
@@ -44,20 +44,30 @@ def sweep(
     ----------
     rules : a list of rules, a mapping from label to rule, or one of `cagpu.families`
     shape : a shape, or a list of shapes
+    steps : int
+    densities : list of float
+        The shares of cells that start alive.
+    seeds : list of int
+        Each drives a soup and the noise of a random rule.
     measures : names, functions of a grid, or a mapping from column to either
         The names are those that `Simulation.record` takes, and "damage", "period", "transient"
         and "langtons_lambda".
+    boundary
+        As in `evolve`.
     start : a pattern, array, file or `Soup`, or a list or mapping of such, optional
         Each is put in the middle of an empty grid, in place of the soup.
     every : int, optional
         Measure at generation 0 and each multiple of this up to `steps`, in a line each.
     out : folder, optional
         Results are stored there as they come. Calling again finishes what is missing, once your
-        own measures have given the stored values again for some rows.
+        own measures have given the stored values again.
     executor : Dask Client or concurrent.futures executor, optional
         By default this machine's cores or GPUs.
+    backend : {"auto", "numpy", "cupy", "jax"}
     batch : int, optional
         The rows of a job; by default about a second's work for a few cores.
+    progress : bool
+        Show a bar on standard error once the sweep has taken two seconds.
 
     Returns
     -------
@@ -65,10 +75,21 @@ def sweep(
         With `rule`, `initial_density`, `seed` and the measures. Rows that failed have NaN and a
         text in the column `error`, and are reported in a warning.
     """
-    plan = Plan(rules, shape, steps, densities, seeds, measures, boundary, start, every)
-    sizes = (
-        plan.block_sizes() if batch is None else [check_int("batch", batch, 1)] * len(plan.shapes)
+    plan = Plan(
+        rules,
+        shape,
+        steps,
+        densities=densities,
+        seeds=seeds,
+        measures=measures,
+        boundary=boundary,
+        start=start,
+        every=every,
     )
+    if batch is None:
+        sizes = plan.block_sizes()
+    else:
+        sizes = [check_int("batch", batch, 1)] * len(plan.shapes)
     results = _Results(plan, sizes, None if out is None else Path(out))
 
     def run(jobs: Iterator[tuple[int, Job]]) -> Generator[tuple[int, Outcome], None, None]:
@@ -105,11 +126,15 @@ class _Results:
             return
         for rows, values in filter(None, map(self._store.read, range(len(self._blocks)))):
             self.values[rows], self.done[rows] = values, True
-        self._recheck.rerun(self.values, self.done, run)
+        is_unedited = self._store.outline == self._recheck.outline
+        self._recheck.rerun(self.values, self.done, run, all_rows=not is_unedited)
+        if not is_unedited:
+            self._store.outline = self._recheck.outline
 
     def missing_jobs(self) -> Iterator[tuple[int, Job]]:
         for number, block in enumerate(self._blocks):
-            if len(missing := np.flatnonzero(~self.done[block.start : block.stop]) + block.start):
+            missing = block.start + np.flatnonzero(~self.done[block.start : block.stop])
+            if len(missing):
                 yield number, self._plan.job(missing)
 
     def add(self, number: int, outcome: Outcome) -> None:

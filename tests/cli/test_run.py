@@ -183,6 +183,12 @@ def test_a_conversion_may_be_in_place(cagpu, tmp_path):
     assert (tmp_path / "a.rle").read_text().endswith("rule = B3/S23\n3o!\n")
 
 
+def test_a_conversion_in_place_loses_no_comment(refusal, tmp_path):
+    (tmp_path / "a.rle").write_text("#O A. Author\nx=3,y=1,rule=life\nooo!")
+    assert "a.rle" in refusal("run a.rle --steps 0 --out a.rle")
+    assert "Author" in (tmp_path / "a.rle").read_text()
+
+
 def test_a_bar_does_not_flood_a_pipe():
     script = """if True:
         import time

@@ -4,7 +4,7 @@ import pytest
 import cagpu as ca
 from cagpu.evolution import pacing
 from cagpu_backends.dispatch import backend_named
-from tests.grids import assert_same, grid, naive_life, soup
+from tests.grids import COMPILED, assert_same, grid, in_forms, naive_life, soup
 
 
 def test_glider_crosses_the_corner_of_a_torus(backend, form):
@@ -46,6 +46,7 @@ def test_rules_of_a_list_run_as_they_do_alone(backend, form):
     assert_same(ca.evolve(backend.asarray(cells), rules, 10, seed=2), expected[-1])
 
 
+@in_forms(*COMPILED)
 def test_all_elementary_rules_in_one_call(backend, form):
     cells = soup(37)
     labels = 4 * np.roll(cells, 1) + 2 * cells + np.roll(cells, -1)

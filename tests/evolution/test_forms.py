@@ -9,7 +9,17 @@ from hypothesis import strategies as st
 
 import cagpu as ca
 from cagpu.evolution import forms
-from tests.grids import PAD_MODES, assert_same, grid, naive_sums_step, naive_table_step, soup
+from tests.grids import (
+    COMPILED,
+    PAD_MODES,
+    assert_same,
+    grid,
+    in_forms,
+    naive_sums_step,
+    naive_table_step,
+    neighbour,
+    soup,
+)
 
 FAMILIES = """
     B3/S23 B013/S2V B2/S34H B2-a/S12 345/2/4 B2/S/C36 W110 code=777,k=3,r=1 3D4,5/5 wireworld
@@ -69,12 +79,18 @@ def test_random_rules_match_a_naive_stepper(backend, form):
     check()
 
 
-@pytest.mark.parametrize("spec", FAMILIES)
-@pytest.mark.parametrize("packing", ["rows", "batch", "bytes"])
-def test_every_family_matches_the_convolution_form(backend, packing, spec, monkeypatch):
+@pytest.mark.parametrize(
+    ("spec", "form"),
+    [
+        (spec, form)
+        for spec in FAMILIES
+        for form in (["bytes"] if ca.rule(spec).is_random else COMPILED)
+    ],
+    indirect=["form"],
+)
+def test_every_family_matches_the_convolution_form(backend, form, spec):
     rule = ca.rule(spec)
-    monkeypatch.setattr(forms, "forced", packing)
-    chance = np.random.default_rng([FAMILIES.index(spec), len(packing)])
+    chance = np.random.default_rng([FAMILIES.index(spec), len(form)])
     for _ in range(8 if backend.name == "numpy" else 1):
         shape = (
             chance.choice([1, 35]),
@@ -100,11 +116,53 @@ def test_rows_wider_than_a_warp(backend, boundary):
     assert_same(ca.evolve(backend.asarray(cells), "life", 17, boundary=boundary), expected)
 
 
+@in_forms("convolution", "bytes")
 def test_sums_beyond_a_byte_and_all_256_states(backend, form):
     kernel, cells = np.full((3, 3), 2), soup((5, 40), 256)
     table = soup((256, 18 * 255 + 1), 256)
     result = ca.evolve(backend.asarray(cells), ca.Rule.from_sums(kernel, table))
     assert_same(result, naive_sums_step(cells, kernel, table))
+
+
+TREE = """@RULE Sand
+@TREE
+num_states=3
+num_neighbors=4
+num_nodes=11
+1 0 1 2
+1 2 0 0
+1 1 1 0
+2 0 1 2
+2 2 0 0
+3 3 4 3
+3 4 4 3
+4 5 6 6
+4 6 5 5
+4 5 5 6
+5 7 8 9
+"""
+
+
+def test_a_tree_rule_follows_its_nodes(backend, form, tmp_path):
+    nodes = np.array([line.split()[1:] for line in TREE.splitlines()[5:]], int)
+    (tmp_path / "Sand.rule").write_text(TREE)
+    cells = expected = soup((3, 7, 37), 3)
+    for _ in range(3):
+        node = len(nodes) - 1
+        for offset in [(-1, 0), (0, -1), (0, 1), (1, 0), (0, 0)]:  # N, W, E, S, and the cell
+            node = nodes[node, neighbour(expected, offset)]
+        expected = node
+    assert_same(ca.evolve(backend.asarray(cells), tmp_path / "Sand.rule", 3), expected)
+
+
+@pytest.mark.parametrize("states", [2, 3])
+def test_an_identified_rule_runs_as_the_one_that_was_seen(backend, form, states):
+    offsets, table = [(0, -2), (1, 0), (-1, 1)], soup(states**3, states, seed=3)
+    frames = [soup((40, 41), states)]
+    for _ in range(4):
+        frames.append(naive_table_step(frames[-1], offsets, table, states))
+    found = ca.identify(np.array(frames[:3]), boundary="periodic").rule
+    assert_same(ca.evolve(backend.asarray(frames[0]), found, 4), frames[4])
 
 
 def test_outside_cases(backend, cases, golly_rules):

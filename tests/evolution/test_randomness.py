@@ -4,7 +4,7 @@ from scipy import stats
 
 import cagpu as ca
 from cagpu.rules.threefry import below, threefry
-from tests.grids import assert_same, soup
+from tests.grids import assert_same, in_forms, soup
 
 NOISY = ca.rule("life").with_noise(0.1)
 IDENTITY = ca.rule("B/S012345678")
@@ -32,6 +32,7 @@ def test_scaling_a_word_is_exact():
     assert_same(below(draws.astype(np.uint32), 255), draws * 255 >> 32)
 
 
+@in_forms("convolution", "bytes")
 def test_one_seed_gives_the_same_bits_everywhere(backend, form):
     """The documented keying, worked out here with the generator alone."""
     seed, generation, shape = 0x1234_5678_9ABC, (5 << 32) + 7, (3, 4, 37)
@@ -79,6 +80,7 @@ def test_noise_and_soups_have_their_distributions():
     assert stats.chisquare(np.bincount(cells), np.array([7, 1, 1, 1]) * 20_000).pvalue > 0.001
 
 
+@in_forms("convolution", "bytes")
 def test_probabilities_are_followed_and_0_and_1_are_exact(form):
     p = np.array([[0, 0.25, 0.75], [1, 0, 0], [0.5, 0, 0.5]])
     cells = soup(90_000, 3)

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import cagpu as ca
-from tests.grids import GLIDER, assert_same, naive_life, soup
+from tests.grids import COMPILED, GLIDER, assert_same, in_forms, naive_life, soup
 
 
 @pytest.mark.parametrize("spec", ["345/2/4", ["/2/3", "345/2/4", "12/34/3"]], ids=["one", "list"])
+@in_forms(*COMPILED)
 def test_population_counts_each_member(backend, form, spec):
     sim = ca.Simulation(backend.asarray(soup((2, 3, 7, 45), 3)), spec).advance(3)
     assert isinstance(sim.population(), backend.kind)

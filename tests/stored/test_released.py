@@ -66,7 +66,7 @@ def test_a_finished_sweep_is_returned_and_left_as_it_is(version, kind, tmp_path)
     table = ca.sweep(**options, **recipes.SWEEP, out=out)
     assert_frame_equal(table, pd.read_parquet(out).drop(columns="row"))
     assert_frame_equal(table, ca.sweep(**options, **recipes.SWEEP))
-    assert stamps == {path: path.stat().st_mtime_ns for path in out.iterdir()}
+    assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
 
 
 @pytest.mark.parametrize("version", VERSIONS)

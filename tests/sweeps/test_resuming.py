@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,7 @@ def test_a_change_shows_even_if_nearly_all_runs_die(tmp_path):
         ca.sweep(**options, measures={"m": lambda grid: 2 * grid.sum()}, out=tmp_path)
 
 
-def test_other_code_with_the_same_results_resumes_after_a_few_runs(tmp_path):
+def test_other_code_with_the_same_results_is_checked_in_full_only_once(tmp_path):
     table = ca.sweep(**RUNS, measures={"m": lambda grid: grid.sum() / 7}, out=tmp_path)
     calls = []
 
@@ -55,8 +56,43 @@ def test_other_code_with_the_same_results_resumes_after_a_few_runs(tmp_path):
         calls.append(grid)
         return np.float32(1 / 7) * np.count_nonzero(grid)
 
-    assert_frame_equal(ca.sweep(**RUNS, measures={"m": in_single_precision}, out=tmp_path), table)
-    assert 0 < len(calls) <= 16
+    for counts in ([80], range(1, 17)):
+        calls.clear()
+        again = ca.sweep(**RUNS, measures={"m": in_single_precision}, out=tmp_path)
+        assert_frame_equal(again, table)
+        assert len(calls) in counts
+
+
+class Above:
+    def __init__(self, threshold):
+        self.threshold = threshold
+
+    def __call__(self, grid):
+        return above(grid, self.threshold)
+
+
+def above(grid, threshold):
+    return grid.sum() > threshold
+
+
+@pytest.mark.parametrize(
+    "measure_for",
+    [Above, lambda n: partial(above, threshold=n), lambda n: lambda grid: above(grid, n)],
+)
+def test_an_edit_that_changes_a_single_row_is_noticed(tmp_path, measure_for):
+    runs = RUNS | {"seeds": range(200)}
+    counts = ca.sweep(**runs, measures="population").population.value_counts()
+    for rare in counts.index[counts == 1].astype(int)[:3].tolist():
+        ca.sweep(**runs, measures={"m": measure_for(rare)}, out=tmp_path / str(rare))
+        with pytest.raises(ValueError, match="'m' gave"):
+            ca.sweep(**runs, measures={"m": measure_for(rare - 1)}, out=tmp_path / str(rare))
+    assert any(tmp_path.iterdir())
+
+
+def test_a_change_is_noticed_beside_a_large_constant(tmp_path):
+    ca.sweep(**RUNS, measures={"m": lambda grid: 1e6 + grid.mean()}, out=tmp_path)
+    with pytest.raises(ValueError, match="'m' gave"):
+        ca.sweep(**RUNS, measures={"m": lambda grid: 1e6 + grid.std()}, out=tmp_path)
 
 
 def test_a_measure_that_now_fails_is_refused(tmp_path):

@@ -48,8 +48,6 @@ def rows_run(monkeypatch):
 
 @pytest.mark.parametrize("batch", [None, 5])
 def test_every_row_is_the_run_that_it_names(backend, batch):
-    if batch and backend.name != "numpy":
-        return
     options = {
         "densities": (0, 0.4),
         "seeds": (3, 2**40),
