@@ -5,7 +5,9 @@ import shlex
 
 import pytest
 
+import cagpu as ca
 from cagpu.cli import main
+from cagpu.rules.lowering import lower
 from tests import reference
 from tests.processes import ROOT
 
@@ -40,3 +42,10 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_matches_the_code():
     assert reference.PAGE.read_text() == reference.reference(), "run python -m tests.reference"
+
+
+def test_the_architecture_shows_the_program_of_life():
+    page = ROOT / "docs" / "architecture.md"
+    (listing,) = (code for _, _, code in blocks(page) if code.startswith("v0"))
+    shown = [line.partition("#")[0].strip() for line in listing.splitlines()]
+    assert shown == str(lower([ca.rule("life").update], "rows").program).splitlines()
