@@ -1,5 +1,6 @@
 """Observed frames in files: arrays, animations, folders and space-time pictures."""
 
+import math
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,14 +11,19 @@ from typing import Any
 import numpy as np
 
 from cagpu.files import naming, read_text
-from cagpu.identification.folders import frames_in
+from cagpu.identification.folders import frames_in, require_rising_numbers
 from cagpu.patterns import images, tables
-from cagpu.patterns.pattern import Pattern, empty_cells
+from cagpu.patterns.pattern import Pattern, cropped, empty_cells
 from cagpu.patterns.reading import NPY, first_bytes, is_table, read_npy, read_pattern
+from cagpu.pixels.notes import Note
 from cagpu.pixels.reading import SIGNATURES
 
-# Empty cells around frames on the plane, so that the pattern's edge has all its candidates.
+# Empty cells around frames on an unbounded grid, so that the pattern's edge has its candidates.
 _MARGIN = 8
+# The live cells on each of its four sides that show a frame to be a whole grid, such as a soup.
+# A spaceship touches some side of its bounding box with fewer.
+_CROWDED_SIDE = 8
+_ZIP = b"PK"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +33,13 @@ class Reading:
     scale: int | None = None
     """The pixels along a cell's side. By default a picture records it, or else shows it."""
     palette: Any = None
+    """For pictures, the colour of each state."""
     nodata: float | None = None
+    """The value of missing cells. With one, pictures keep their numbers as class codes."""
+
+    @property
+    def nodata_is_nan(self) -> bool:
+        return self.nodata is not None and math.isnan(self.nodata)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,34 +47,41 @@ class History:
     """What some files hold for `identify`, and how any pictures among them were read."""
 
     frames: np.ndarray
+    """Shape `(time, *space)`."""
     mask: np.ndarray | None = None
+    """The targets, if a .npz file picks them."""
     legend: dict[int, str] = field(default_factory=dict)
+    """The colour that was read as each state."""
     scale: int | None = None
+    """The pixels that were read as a cell's side."""
 
 
 def files_of(paths: Sequence[Path]) -> list[Path]:
     """The frames of one folder in order, or else the paths as they were given."""
-    if len(paths) > 1 or not paths[0].is_dir():
-        return list(paths)
-    with naming(paths[0]):
-        return frames_in(paths[0])
+    if len(paths) > 1:
+        require_rising_numbers(paths)
+    elif paths[0].is_dir():
+        with naming(paths[0]):
+            return frames_in(paths[0])
+    return list(paths)
 
 
 def read_history(paths: Sequence[Path], reading: Reading) -> History:
     """Read one file that holds a whole history, or a file for each frame, or a folder of such."""
     files = files_of(paths)
-    if len(files) == 1 and files != list(paths):
+    if len(files) == 1 and paths[0].is_dir():
         raise ValueError(f"{paths[0]}: a folder of frames needs two at least, but it has one.")
-    if first_bytes(files[0]).startswith(SIGNATURES):
+    start = first_bytes(files[0])
+    if start.startswith(SIGNATURES):
         return _from_pictures(files, reading)
     if reading.scale or reading.palette:
         raise ValueError(f"A scale and a palette are for pictures, unlike {files[0]}.")
     if len(files) > 1:
-        return History(frames=_stacked(files, [_grid_in(file, reading) for file in files]))
-    if first_bytes(files[0]).startswith(b"PK"):
+        grids = [_read_grid(file, reading) for file in files]
+        return History(frames=_stack(files, grids))
+    if start.startswith(_ZIP):
         return _from_archive(files[0])
-    grid = _grid_in(files[0], reading)
-    return History(frames=grid.cells if isinstance(grid, Pattern) else grid)
+    return History(frames=_cells_of(_read_grid(files[0], reading)))
 
 
 def _from_pictures(files: list[Path], reading: Reading) -> History:
@@ -72,33 +91,44 @@ def _from_pictures(files: list[Path], reading: Reading) -> History:
         keep_numbers=reading.nodata is not None,
         single=len(files) > 1,
     )
-    frames, scale = picture.frames, picture.scale
+    frames = picture.frames
+    scale = picture.scale
     if scale and reading.scale not in (None, scale):
         raise ValueError(f"{files[0]} was drawn at scale {scale}, not {reading.scale}.")
     if not scale:
         scale = reading.scale or _enlargement(frames)
-        frames = frames[:, scale // 2 :: scale, scale // 2 :: scale]
+        middle_pixels = slice(scale // 2, None, scale)
+        frames = frames[:, middle_pixels, middle_pixels]
     if len(files) > 1:
         _require_single_steps(files, [note.generation for note in picture.notes])
-    elif picture.notes and (every := picture.notes[0].every or 1) > 1:
-        raise ValueError(
-            f"{files[0]} shows only one step in {every}, and a rule is found from single steps. "
-            "Make it again with --every 1."
-        )
-    elif picture.notes and picture.notes[0].generation is not None:
-        raise ValueError(f"{files[0]} shows a single generation. Give an animation, or several.")
-    if len(frames) == 1 and not (picture.notes and first_bytes(files[0]).startswith(b"GIF")):
+    elif picture.notes:
+        _require_a_whole_history(files[0], picture.notes[0])
+    is_our_animation = bool(picture.notes) and first_bytes(files[0]).startswith(b"GIF")
+    if len(frames) == 1 and not is_our_animation:
         frames = frames[0]  # a space-time diagram
     elif frames.shape[1] == 1:
-        frames = frames[:, 0]
+        frames = frames[:, 0]  # frames of one row are one-dimensional
     return History(frames=frames, legend=picture.legend, scale=scale)
+
+
+def _require_a_whole_history(path: Path, note: Note) -> None:
+    """Refuse a picture in which cagpu noted that it skips steps, or shows only one."""
+    if note.every and note.every > 1:
+        raise ValueError(
+            f"{path} shows only one step in {note.every}, and a rule is found from single steps. "
+            "Make it again with --every 1."
+        )
+    if note.generation is not None:
+        raise ValueError(f"{path} shows a single generation. Give an animation, or several.")
 
 
 def _enlargement(frames: np.ndarray) -> int:
     """The greatest side of squares that tile the frames and each have one colour."""
-    across = np.flatnonzero((frames[..., 1:] != frames[..., :-1]).any(axis=(0, 1))) + 1
-    down = np.flatnonzero((frames[:, 1:] != frames[:, :-1]).any(axis=(0, 2))) + 1
-    return int(np.gcd.reduce([*across, *down, *frames.shape[1:]]))
+    columns_differ = (frames[..., 1:] != frames[..., :-1]).any(axis=(0, 1))
+    rows_differ = (frames[:, 1:] != frames[:, :-1]).any(axis=(0, 2))
+    vertical_edges = np.flatnonzero(columns_differ) + 1
+    horizontal_edges = np.flatnonzero(rows_differ) + 1
+    return int(np.gcd.reduce([*vertical_edges, *horizontal_edges, *frames.shape[1:]]))
 
 
 def _require_single_steps(files: list[Path], generations: Sequence[int | None]) -> None:
@@ -114,6 +144,7 @@ def _require_single_steps(files: list[Path], generations: Sequence[int | None]) 
 
 
 def _from_archive(path: Path) -> History:
+    """Read a .npz file, which has one array, or one called "frames", and perhaps a "mask"."""
     with naming(path):
         try:
             with np.load(path) as archive:
@@ -123,31 +154,47 @@ def _from_archive(path: Path) -> History:
         mask = arrays.pop("mask", None)
         if "frames" not in arrays and len(arrays) != 1:
             raise ValueError(f"it holds the arrays {sorted(arrays)}; call the history 'frames'")
-    return History(
-        frames=arrays["frames"] if "frames" in arrays else arrays.popitem()[1], mask=mask
-    )
+    name = "frames" if "frames" in arrays else next(iter(arrays))
+    return History(frames=arrays[name], mask=mask)
 
 
-def _grid_in(path: Path, reading: Reading) -> np.ndarray | Pattern:
-    """Arrays and tables may hold any class codes and nodata, which a Pattern may not."""
+def _read_grid(path: Path, reading: Reading) -> np.ndarray | Pattern:
+    """Read a file that is no picture.
+
+    Arrays and tables stay arrays, since they may hold class codes and nodata, unlike a Pattern.
+    """
     with naming(path):
         start = first_bytes(path)
         if start.startswith(NPY):
             return read_npy(path)
         if start.startswith(SIGNATURES):
             raise ValueError("it is a picture, unlike the first frame")
-        if start[4:8] != b"ftyp" and path.is_file() and is_table(text := read_text(path), path):
-            return tables.read(text, gaps=reading.nodata != reading.nodata)
+        is_video = start[4:8] == b"ftyp"
+        if path.is_file() and not is_video:  # a pipe can be read only once
+            text = read_text(path)
+            if is_table(text, path):
+                return tables.read(text, gaps=reading.nodata_is_nan)
     return read_pattern(path)
 
 
-def _stacked(files: list[Path], grids: list[np.ndarray | Pattern]) -> np.ndarray:
+def _cells_of(grid: np.ndarray | Pattern) -> np.ndarray:
+    return grid.cells if isinstance(grid, Pattern) else grid
+
+
+def _stack(files: list[Path], grids: list[np.ndarray | Pattern]) -> np.ndarray:
+    """Join the grids of some files into one history, `(time, *space)`."""
     patterns = [each for each in grids if isinstance(each, Pattern)]
     if len(patterns) == len(grids):
         _require_single_steps(files, [each.generation for each in patterns])
         if any(each.origin or each.topology for each in patterns):
             return _at_their_positions(files, patterns)
-    arrays = [each.cells if isinstance(each, Pattern) else each for each in grids]
+        if all(_seems_cropped(each.cells) for each in patterns):
+            raise ValueError(
+                f"{files[0]} and the other frames seem cropped to their live cells, and do not say "
+                "where those lie, so any movement is lost. Save the frames with their positions, "
+                "as Golly's extended RLE does, or save whole grids as .npy or .csv."
+            )
+    arrays = [_cells_of(each) for each in grids]
     for file, array in zip(files, arrays, strict=True):
         if array.shape != arrays[0].shape:
             raise ValueError(
@@ -155,11 +202,20 @@ def _stacked(files: list[Path], grids: list[np.ndarray | Pattern]) -> np.ndarray
                 "need one shape, or each its position."
             )
     frames = np.array(arrays)
-    return frames[:, 0] if frames.ndim == 3 and frames.shape[1] == 1 else frames
+    are_single_rows = frames.ndim == 3 and frames.shape[1] == 1
+    return frames[:, 0] if are_single_rows else frames
+
+
+def _seems_cropped(cells: np.ndarray) -> bool:
+    """Whether live cells touch every side of a frame, without crowding them all."""
+    live_box, _ = cropped(cells)
+    sides = (cells[0], cells[-1], cells[:, 0], cells[:, -1])
+    is_crowded = all(np.count_nonzero(side) >= _CROWDED_SIDE for side in sides)
+    return live_box.shape == cells.shape and not is_crowded
 
 
 def _at_their_positions(files: list[Path], patterns: list[Pattern]) -> np.ndarray:
-    """Lay patterns on their grid or, on the plane, in one box that holds them all."""
+    """Lay patterns on their grid or, where that is unbounded, in one box that holds them all."""
     for file, pattern in zip(files, patterns, strict=True):
         if pattern.topology != patterns[0].topology:
             raise ValueError(f"{file} and {files[0]} lie on different grids.")
@@ -175,5 +231,6 @@ def _at_their_positions(files: list[Path], patterns: list[Pattern]) -> np.ndarra
     high = np.add(origins, [grid.shape for grid in grids]).max(axis=0) + margins
     frames = empty_cells((len(grids), *(high - low).tolist()))
     for frame, grid, origin in zip(frames, grids, origins, strict=True):
-        frame[tuple(map(slice, origin - low, origin - low + grid.shape))] = grid
+        corner = origin - low
+        frame[tuple(map(slice, corner, corner + grid.shape))] = grid
     return frames

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,7 @@ from PIL import Image
 import cagpu as ca
 from bench.scenarios import run
 from cagpu.cli import main
-from cagpu.identification.loading import Reading, read_history
+from cagpu.identification.loading import Reading, files_of, read_history
 from tests.grids import assert_same, naive_life
 
 
@@ -25,7 +27,7 @@ def test_pictures_that_cagpu_drew(cagpu):
     assert cagpu("identify run.png")["rule"] == "W30"
 
 
-@pytest.mark.parametrize("suffix", ["png", "npy", "csv"])
+@pytest.mark.parametrize("suffix", ["png", "npy", "csv", "rle", "cells"])
 def test_a_folder_is_read_in_the_order_of_its_numbers(cagpu, tmp_path, suffix):
     (tmp_path / "frames").mkdir()
     for time, frame in enumerate(run(ca.rule("B1357/S1357"), (50, 50), 11, seed=0)):
@@ -109,11 +111,32 @@ def test_patterns_lie_at_their_positions(cagpu, refusal, tmp_path):
         ("31-01-2020 01-02-2020", "several numbers"),
         ("t1 t01 t2", "same number"),
         ("t0 t1 t2 t4", "missing between t2.tif and t4.tif"),
-        ("t0.25 t0.5 t1", None),
+        ("t0 t10 t20 t40", "missing between t20.tif and t40.tif"),
+        ("t0 t10 t25", "neither a count"),
+        ("lu2000 lu2001 lu2002 lu2004", "missing between lu2002.tif and lu2004.tif"),
+        ("30122023 31122023 03012024", "neither a count"),
+        ("31122023 01012024", "neither a count"),
+        ("10072024 07082024 04092024", "neither a count"),  # these sort into equal steps
+        ("20122023 19012024", "neither a count"),  # and these begin like years
+        ("991230 991231 000101", "not a count"),
+        ("99-12-31 00-01-01", "several numbers"),
+        ("lu98 lu99 lu00 lu01", "not a count"),
+        ("lu90 lu00", "neither a count"),
+        ("seed1234_0 seed1234_1 seed5678_0 seed5678_1", "several numbers"),
+        ("run2023_01 run2023_02 run2024_01 run2024_02", "several numbers"),
+        ("2024-01-01_0 2024-01-01_1 2024-01-02_0", "several numbers"),
+        ("lc_2024.1 lc_2024.10", "neither a count"),
+        ("t0.5 t1.0 t1.5", "several numbers"),
+        ("lc_2024.9 lc_2024.10 lc_2024.11", None),
+        ("t0 t50 t100 t150", None),
+        ("t00000099 t00000100 t00000101", None),
+        ("seed1234_9 seed1234_10", None),
         ("t_-2 t_-1 t_0", None),
         ("map-8 map-9 map-10", None),
         ("lu1985 lu1991 lu1999", None),
         ("2019-12-31 2020-01-01 2020-01-02", None),
+        ("v2_20191130 v2_20191231 v2_20200102", None),
+        ("2019-12-31T2330 2020-01-01T0000 2020-01-01T0030", None),
     ],
 )
 def test_frames_need_numbers_or_are_named_in_order(cagpu, refusal, tmp_path, names, cause):
@@ -125,7 +148,48 @@ def test_frames_need_numbers_or_are_named_in_order(cagpu, refusal, tmp_path, nam
     if cause:
         assert cause in refusal("identify maps")
     else:
+        assert list(map(str, files_of([Path("maps")]))) == paths
         assert cagpu("identify maps")["rule"] == "B1357/S1357"
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        "frame-1.npy frame-10.npy frame-2.npy",
+        "frame-10.npy frame-1.npy frame-2.npy",  # where the locale passes over punctuation
+        "lc_2024.1.npy lc_2024.10.npy lc_2024.2.npy",
+        "t_-1.npy t_-2.npy t_0.npy",
+        "t0.npy t2.npy t1.npy",
+        "step1/map.npy step10/map.npy step2/map.npy",
+    ],
+)
+def test_listed_files_whose_number_goes_backwards_are_refused(refusal, paths):
+    for path, frame in zip(map(Path, paths.split()), run(90, 60, 2, seed=0), strict=True):
+        path.parent.mkdir(exist_ok=True)
+        np.save(path, frame)
+    assert "go backwards" in refusal(f"identify {paths}")
+
+
+@pytest.mark.parametrize("suffix", ["rle", "cells"])
+@pytest.mark.parametrize("ship", ["glider", "bo2bo$o4b$o3bo$4o!"])
+def test_cropped_patterns_without_positions_are_refused(refusal, tmp_path, ship, suffix):
+    (tmp_path / "frames").mkdir()
+    grid = ca.read_pattern(ship).place((30, 30))
+    for time in range(9):
+        rows, columns = np.nonzero(grid)
+        box = grid[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+        ca.write_pattern(f"frames/{time}.{suffix}", box)
+        grid = naive_life(grid)
+    assert "cropped to their live cells" in refusal("identify frames")
+    assert "cropped to their live cells" in refusal(f"identify frames/0.{suffix} frames/1.{suffix}")
+
+
+@pytest.mark.parametrize("suffix", ["rle", "cells"])
+def test_patterns_with_empty_margins_are_whole_grids(tmp_path, suffix):
+    frames = ca.history(ca.read_pattern("glider").place((9, 9)), "life", 4)
+    for time, frame in enumerate(frames):
+        ca.write_pattern(tmp_path / f"{time}.{suffix}", frame)
+    assert_same(read_history([tmp_path], Reading()).frames, frames)
 
 
 @pytest.mark.parametrize(("nodata", "written"), [("-9999", "-9999"), ("nan", "")])
