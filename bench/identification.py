@@ -9,14 +9,22 @@ from bench import baselines, scenarios
 from bench.timing import check, duration, heading, row, seconds
 
 SEEDS = 10
+RULE_126 = [0, 1, 1, 1, 1, 1, 1, 0]
+# The paper's timing experiments, as (shift, candidates, samples).
+EXPERIMENTS = [
+    *((0, candidates, 10_000) for candidates in (3, 7, 11, 13)),
+    *((0, 11, samples) for samples in (1000, 4000, 7000)),
+    *((shift, 2 * shift + 3, 10_000) for shift in (1, 3, 5, 7, 9)),
+]
+# FCA-OLS has a regressor for every pattern, and takes too long beyond this.
+MOST_FCA_OLS_CANDIDATES = 13
 
 
 def _on(backend, frames):
-    return (
-        [ca.asarray(each, backend) for each in frames]
-        if isinstance(frames, list)
-        else ca.asarray(frames, backend)
-    )
+    """A history, or each of a list of them, on a backend."""
+    if isinstance(frames, list):
+        return [ca.asarray(each, backend) for each in frames]
+    return ca.asarray(frames, backend)
 
 
 def identify_accuracy(backend):
@@ -27,27 +35,29 @@ def identify_accuracy(backend):
         "published",
         "default's time",
     )
-    totals = np.zeros(2, int)
-    for name, make in scenarios.SCENARIOS.items():
-        right, times, refused = np.zeros(2, int), [], False
-        for problem in map(make, range(SEEDS)):
-            frames, start = _on(backend, problem.frames), time.perf_counter()
+    default_total = published_total = 0
+    for name, make_problem in scenarios.SCENARIOS.items():
+        default_right = published_right = 0
+        was_refused = False
+        times = []
+        for problem in map(make_problem, range(SEEDS)):
+            frames = _on(backend, problem.frames)
+            start = time.perf_counter()
             found = ca.identify(frames, **problem.options)
             times.append(time.perf_counter() - start)
-            right[0] += problem.is_solved_by(found)
+            default_right += problem.is_solved_by(found)
             try:
-                right[1] += problem.is_solved_by(
-                    ca.identify(frames, method="incremental", **problem.options)
-                )
+                found = ca.identify(frames, method="incremental", **problem.options)
+                published_right += problem.is_solved_by(found)
             except ValueError:
-                refused = True
-        totals += right
-        row(name, right[0], "too many cells" if refused else right[1], duration(np.median(times)))
-    row(
-        f"all {len(scenarios.SCENARIOS)}",
-        *(f"{n / SEEDS / len(scenarios.SCENARIOS):.1%}" for n in totals),
-        "",
-    )
+                was_refused = True
+        default_total += default_right
+        published_total += published_right
+        published = "too many cells" if was_refused else published_right
+        row(name, default_right, published, duration(np.median(times)))
+    runs = SEEDS * len(scenarios.SCENARIOS)
+    shares = [f"{total / runs:.1%}" for total in (default_total, published_total)]
+    row(f"all {len(scenarios.SCENARIOS)}", *shares, "")
 
 
 def identify_speed(backend):
@@ -64,7 +74,8 @@ def identify_speed(backend):
     cells, table = baselines.bincount_method(frames, candidates, mask)
     plain = seconds(lambda: baselines.bincount_method(frames, candidates, mask), 1)
     row("plain NumPy with bincount", duration(plain), "")
-    frames, mask = ca.asarray(frames, backend), ca.asarray(mask, backend)
+    frames = ca.asarray(frames, backend)
+    mask = ca.asarray(mask, backend)
     for method in ("incremental", "auto"):
         found = ca.identify(frames, candidates=candidates, mask=mask, method=method)
         check(found.offsets, [candidates[cell] for cell in cells])
@@ -80,30 +91,32 @@ def identify_paper(backend):
         "The paper's timing experiments, on rule 126", "shift", "candidates", "samples", "FCA-OLS",
         "Adamatzky", "Algorithm 1", "cagpu, with checks and pruning",
     )  # fmt: skip
-    experiments = [(0, size, 10_000) for size in (3, 7, 11, 13)] + [
-        (0, 11, n) for n in (1000, 4000, 7000)
-    ]
-    for shift, size, samples in experiments + [(n, 2 * n + 3, 10_000) for n in (1, 3, 5, 7, 9)]:
-        offsets = [shift - 1, shift, shift + 1]
-        frames = scenarios.run(
-            ca.Rule.from_table(offsets, [0, 1, 1, 1, 1, 1, 1, 0]), samples, 1, seed=0
-        )
+    for shift, size, samples in EXPERIMENTS:
+        rule = ca.Rule.from_table([shift - 1, shift, shift + 1], RULE_126)
+        frames = scenarios.run(rule, samples, 1, seed=0)
         candidates = sorted(range(-(size // 2), size // 2 + 1), key=abs)
-        x, y = baselines.gathered(frames, candidates)
-        times = []
-        for method in (baselines.fca_ols, baselines.adamatzky, baselines.sun_rosin_martin):
-            times.append("")
-            if size <= 13 or method is not baselines.fca_ols:
-                cells, table = method(x, y)
-                check(table[2 ** np.arange(len(cells)) @ x[cells]], y)
-                times[-1] = duration(seconds(lambda: method(x, y), 0.05))
-        options = {"candidates": candidates, "boundary": "periodic", "method": "incremental"}
-        frames = ca.asarray(frames, backend)
-        check(ca.identify(frames, **options).error_rate, 0)
+        gathered = baselines.gathered(frames, candidates)
+        is_small = size <= MOST_FCA_OLS_CANDIDATES
         row(
             shift,
             size,
             samples,
-            *times,
-            duration(seconds(lambda: ca.identify(frames, **options), 0.05)),
+            _time_baseline(baselines.fca_ols, *gathered) if is_small else "",
+            _time_baseline(baselines.adamatzky, *gathered),
+            _time_baseline(baselines.sun_rosin_martin, *gathered),
+            _time_incremental(ca.asarray(frames, backend), candidates),
         )
+
+
+def _time_baseline(method, inputs, targets):
+    """Check that a method replays `targets` from `inputs[cell, sample]`, and time it."""
+    cells, table = method(inputs, targets)
+    patterns = 2 ** np.arange(len(cells)) @ inputs[cells]
+    check(table[patterns], targets)
+    return duration(seconds(lambda: method(inputs, targets), 0.05))
+
+
+def _time_incremental(frames, candidates):
+    options = {"candidates": candidates, "boundary": "periodic", "method": "incremental"}
+    check(ca.identify(frames, **options).error_rate, 0)
+    return duration(seconds(lambda: ca.identify(frames, **options), 0.05))

@@ -1,9 +1,12 @@
-"""Count labels that are sums over shifted cells of a flat array, on any backend."""
+"""Histograms on any backend: of an array's values, and of labels made from neighbouring cells.
+
+A label is a number that sums up the cells around a sample, such as their pattern or their sum.
+It is worked out and counted in one pass, so no array of labels is ever stored.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
 
 import numpy as np
 
@@ -14,12 +17,12 @@ from cagpu_backends.protocol import Array, Backend
 from cagpu_backends.tracing import Tracer, Wire
 
 Term = tuple[int, int]
-"""A cell, and its weight. A cell is a number that the caller turns into a shift."""
+"""A cell, and its weight. A cell is an index: of a row on the host, or of a shift on a backend."""
 
 
 @dataclass(frozen=True, eq=False)
 class Label:
-    """A number below `bins` for each sample, as the sum of up to three parts."""
+    """How to work out a number below `bins` for each sample, as the sum of up to three parts."""
 
     bins: int
     states: Sequence[Term] = ()
@@ -28,11 +31,12 @@ class Label:
     """Each adds its weight where the cell's state is `wanted`."""
     wanted: int = 0
     path: Sequence[int] = ()
-    """Adds the node that these cells lead to, from node 0 by `steps[node, state]`."""
+    """Cells whose states lead through `steps`, from node 0. The last node's number is added."""
     steps: np.ndarray | None = None
+    """The transitions of a finite-state machine: the next node, by `[node, state]`."""
 
     def of(self, cells: np.ndarray) -> np.ndarray:
-        """The labels of `cells[cell, sample]`, on the host."""
+        """The label of each sample in `cells[cell, sample]`, on the host."""
         labels = np.zeros(cells.shape[1], np.intp)
         for cell in self.path:
             assert self.steps is not None
@@ -47,19 +51,23 @@ class Label:
 def count_labels(
     backend: Backend, label: Label, cells: Array, shifts: Sequence[int], where: Array
 ) -> np.ndarray:
-    """Count the labels of the samples `i` in `where`. Cell `c` is `cells[i + shifts[c]]`."""
-    # Terms of weight 0 fill up each part, so that few programs serve all labels.
-    sizes = [
-        round_up(len(part), 4 if len(part) < 24 else 16) for part in (label.states, label.matches)
-    ]
-    scalars = [label.wanted, 0 if label.steps is None else label.steps.shape[1]]
-    for part, size in zip((label.states, label.matches), sizes, strict=True):
-        scalars += [n for cell, weight in part for n in (shifts[cell], weight)] + [0, 0] * (
-            size - len(part)
-        )
+    """Count how many samples have each label, as a host array of shape `(label.bins,)`.
+
+    `cells` and `where` are flat. There is a sample at each `i` that is set in `where`, and its
+    cell `c` is `cells[i + shifts[c]]`.
+    """
+    states = _padded_terms(label.states, shifts)
+    matches = _padded_terms(label.matches, shifts)
+    tables = [cells]
+    steps_per_node = 0
+    if label.steps is not None:
+        tables.append(backend.asarray(label.steps.ravel()))
+        steps_per_node = label.steps.shape[1]
+    scalars = [label.wanted, steps_per_node]
+    for shift_and_weight in (*states, *matches):
+        scalars += shift_and_weight
     scalars += [shifts[cell] for cell in label.path]
-    program = _program(*sizes, len(label.path), cells.dtype.itemsize)
-    tables = [cells] if label.steps is None else [cells, backend.asarray(label.steps.ravel())]
+    program = _label_program(len(states), len(matches), len(label.path), cells.dtype.itemsize)
     counts = backend.histogram(
         program, len(where), tables, backend.scalars(scalars), label.bins, where
     )
@@ -67,49 +75,74 @@ def count_labels(
 
 
 def count_values(backend: Backend, values: Array, bins: int, skipped: Array = None) -> np.ndarray:
-    """Count the whole numbers below `bins` in an array, but for those that are `skipped`."""
+    """Count each whole number below `bins` in an array, except where `skipped` is set."""
     flat = values.astype(np.min_scalar_type(bins - 1), copy=False).ravel()
     where = backend.xp.full(len(flat), 1, np.uint8) if skipped is None else (~skipped).ravel()
-    return count_labels(backend, Label(bins, [(0, 1)]), flat, [0], where)
+    own_value = Label(bins, states=[(0, 1)])
+    return count_labels(backend, own_value, flat, shifts=[0], where=where)
 
 
 def tally(backend: Backend, labels: Array, bins: int) -> np.ndarray:
     """Count the labels below `bins` in each of `labels[member, ...]`, as `[member, label]`."""
     labels = labels.reshape(len(labels), -1)
+    members, length = labels.shape
     if bins <= 2:
-        ones = backend.to_numpy(
-            backend.count_bits(backend.pack(labels.astype(np.uint8, copy=False), 1, 1)[0])
-        ).astype(np.int64)
-        return np.column_stack([labels.shape[1] - ones, ones])
-    counts, most = np.zeros((len(labels), bins), np.int64), backend.chunk_cells // 8
-    members = max(1, most // max(labels.shape[1], bins))
-    for first, start in product(range(0, len(labels), members), range(0, labels.shape[1], most)):
-        part = labels[first : first + members, start : start + most]
-        if len(part) > 1:
-            part = part + backend.asarray(np.arange(len(part), dtype=np.uint32)[:, None] * bins)
-        counts[first : first + members] += count_values(backend, part, len(part) * bins).reshape(
-            -1, bins
-        )
+        packed = backend.pack(labels.astype(np.uint8, copy=False), 1, 1)[0]
+        ones = backend.to_numpy(backend.count_bits(packed)).astype(np.int64)
+        return np.column_stack([length - ones, ones])
+    counts = np.zeros((members, bins), np.int64)
+    labels_per_chunk = backend.chunk_cells // 8
+    members_per_chunk = max(1, labels_per_chunk // max(length, bins))
+    for first in range(0, members, members_per_chunk):
+        group = slice(first, first + members_per_chunk)
+        for start in range(0, length, labels_per_chunk):
+            counts[group] += _tally_rows(
+                backend, labels[group, start : start + labels_per_chunk], bins
+            )
     return counts
 
 
 def tally_states(backend: Backend, grids: Array) -> np.ndarray:
-    """Count the states in each of some grids of bytes."""
+    """Count the states in each of the byte grids `grids[member, ...]`, as `[member, state]`."""
     return tally(backend, grids, int(grids.max()) + 1)
 
 
+def _tally_rows(backend: Backend, labels: Array, bins: int) -> np.ndarray:
+    """Count `labels[row, i]` as `[row, label]`, in one histogram where each row has its bins."""
+    rows = len(labels)
+    if rows > 1:
+        first_bins = np.arange(rows, dtype=np.uint32) * bins
+        labels = labels + backend.asarray(first_bins[:, None])
+    return count_values(backend, labels, rows * bins).reshape(rows, bins)
+
+
+def _padded_terms(terms: Sequence[Term], shifts: Sequence[int]) -> list[tuple[int, int]]:
+    """The shift and weight of each term, and more of weight 0, so that few programs serve all."""
+    length = round_up(len(terms), 4 if len(terms) < 24 else 16)
+    padding = [(0, 0)] * (length - len(terms))
+    return [(shifts[cell], weight) for cell, weight in terms] + padding
+
+
 @lru_cache(maxsize=256)
-def _program(states: int, matches: int, path: int, itemsize: int) -> Program:
+def _label_program(states: int, matches: int, path: int, itemsize: int) -> Program:
+    """The program for labels whose parts have these lengths, on cells of `itemsize` bytes.
+
+    It takes its scalars in the order in which `count_labels` lists them.
+    """
     tracer = Tracer(1)
-    wanted, base, *rest = map(tracer.scalar, range(2 + 2 * (states + matches) + path))
-    scalars = iter(rest)
+    scalars = iter([tracer.scalar(index) for index in range(2 + 2 * (states + matches) + path)])
+    wanted = next(scalars)
+    steps_per_node = next(scalars)
 
     def next_cell() -> Wire:
         return tracer.read(Table(0, itemsize), next(scalars))
 
-    terms = [next_cell() * next(scalars) for _ in range(states)]
-    terms += [tracer.select(next_cell() == wanted, next(scalars), 0) for _ in range(matches)]
+    def next_weight() -> Wire:
+        return next(scalars)
+
+    terms = [next_cell() * next_weight() for _ in range(states)]
+    terms += [tracer.select(next_cell() == wanted, next_weight(), 0) for _ in range(matches)]
     node = tracer.constant(0)
     for _ in range(path):
-        node = tracer.gather(Table(1, 4), node * base + next_cell())
+        node = tracer.gather(Table(1, 4), node * steps_per_node + next_cell())
     return tracer.finish([sum(terms, node)])

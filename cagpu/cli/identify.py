@@ -1,9 +1,9 @@
-"""`cagpu identify`."""
+"""`cagpu identify`: find a rule from frames in files."""
 
 import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,6 +20,10 @@ from cagpu.cli.options import (
 )
 from cagpu_backends.dispatch import backend_named
 
+if TYPE_CHECKING:
+    from cagpu.identification.result import Identified
+
+# The most patterns whose table and probabilities go into the JSON.
 _MOST_LISTED = 4096
 
 
@@ -37,7 +41,9 @@ def identify(
     ndim: Annotated[
         int | None, typer.Option(help="Space axes, if others after time are a batch.")
     ] = None,
-    states: int | None = None,
+    states: Annotated[
+        int | None, typer.Option(help="The number of states. [default: as the frames show]")
+    ] = None,
     boundary: Annotated[
         str | None, typer.Option(help="periodic, fixed, reflect or edge. [default: unknown]")
     ] = None,
@@ -63,12 +69,14 @@ def identify(
 
     require_picture(plot, inputs=files_of(frames))
     device = backend_named(backend)
-    history = read_history(frames, Reading(scale=scale, palette=list_from(palette), nodata=nodata))
+    reading = Reading(scale=scale, palette=list_from(palette), nodata=nodata)
+    history = read_history(frames, reading)
 
     def on_device(array: Any) -> Any:
         """A memory map stays as it is on NumPy, and is then read a few frames at a time."""
-        stays = array is None or device.name == "numpy"
-        return array if stays else cagpu.asarray(array, device.name)
+        if array is None or device.name == "numpy":
+            return array
+        return cagpu.asarray(array, device.name)
 
     found = cagpu.identify(
         on_device(history.frames),
@@ -84,22 +92,8 @@ def identify(
     )
     if plot:
         cagpu.plot.save(plot, lambda ax: cagpu.plot.neighbourhood(found, ax=ax))
-    is_listed = len(found.classes) ** len(found.offsets) <= _MOST_LISTED
     facts = {
-        "rule": found.notation,
-        "offsets": found.offsets,
-        "classes": found.classes,
-        "table": found.table.tolist() if is_listed else None,
-        "probabilities": [
-            None if math.isnan(row[0]) else row for row in found.probabilities.tolist()
-        ]
-        if is_listed
-        else None,
-        "error_rate": found.error_rate,
-        "samples": found.samples,
-        "held_out": found.held_out and asdict(found.held_out),
-        "misread_rate": None if math.isnan(found.misread_rate or 0) else found.misread_rate,
-        "bic": found.bic,
+        **_facts_of(found),
         "colours": history.legend,
         "scale": history.scale,
         "backend": device.name,
@@ -108,3 +102,27 @@ def identify(
     if history.scale:
         lines.append(f"Scale: {history.scale} pixel(s) along the side of a cell")
     report(as_json, facts, "\n".join(lines))
+
+
+def _facts_of(found: "Identified") -> dict[str, Any]:
+    """A result as JSON, which has null for NaN and for tables that are too long."""
+    table = probabilities = None
+    if len(found.classes) ** len(found.offsets) <= _MOST_LISTED:
+        table = found.table.tolist()
+        rows = found.probabilities.tolist()
+        probabilities = [None if math.isnan(row[0]) else row for row in rows]
+    misread_rate = found.misread_rate
+    if misread_rate is not None and math.isnan(misread_rate):
+        misread_rate = None
+    return {
+        "rule": found.notation,
+        "offsets": found.offsets,
+        "classes": found.classes,
+        "table": table,
+        "probabilities": probabilities,
+        "error_rate": found.error_rate,
+        "samples": found.samples,
+        "held_out": asdict(found.held_out) if found.held_out else None,
+        "misread_rate": misread_rate,
+        "bic": found.bic,
+    }

@@ -1,4 +1,8 @@
-"""Turn a fit into a Rule that `evolve` runs."""
+"""Turn a fitted model into a Rule that `evolve` runs.
+
+`plain_rule` and `second_order_rule` give the standard forms, which may have a notation.
+`general_rule` takes any model, class codes and lags.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,142 +10,217 @@ from dataclasses import replace
 
 import numpy as np
 
-from cagpu.identification.fits import OPEN, Fit
+from cagpu.identification.fitted import OPEN, FittedModel
 from cagpu.identification.models import Census, Spread, Sum, Table, census_steps
 from cagpu.rules.lookups import Labels, Lookup, Part, Rates, Sums
 from cagpu.rules.neighbourhoods import counting
 from cagpu.rules.probabilities import distinct_rows
 from cagpu.rules.rule import Rule
 from cagpu.rules.simplify import by_counted, by_patterns, tree_of
-from cagpu.rules.update import MOST_STATES, OUTCOME, Update, compact
+from cagpu.rules.update import MOST_STATES, OUTCOME, Distribution, Update, compact
 from cagpu_backends.operations import Offset
 
+# A rate of 1, in the units of `Rates`.
+_CERTAIN = 2**24
 
-def plain_rule(fit: Fit, candidates: Sequence[Offset]) -> Rule | None:
-    """The likeliest outcomes of a table or sum on one frame, in standard form."""
-    model, ndim = fit.model, len(candidates[0]) - 1
-    k, centre, outcomes = model.states, (0,) * ndim, fit.outcomes()
-    offsets = [candidates[cell][1:] for cell in model.cells]
+
+def plain_rule(fitted: FittedModel, candidates: Sequence[Offset]) -> Rule | None:
+    """The likeliest outcomes of a Table or a Sum on one frame; None for other models.
+
+    A cell whose context is open keeps its state.
+    """
+    model = fitted.model
+    states = model.states
+    ndim = len(candidates[0]) - 1
+    if isinstance(model, Sum):
+        by_sum = fitted.outcomes().reshape(-1, model.sum_count)
+        table = np.where(by_sum == OPEN, np.arange(states)[:, None], by_sum)  # [centre, sum]
+        neighbourhood = counting(_offsets(model.summed, candidates))
+        return Rule(by_counted(ndim, neighbourhood, model.values, table))
     if isinstance(model, Table):
-        table, offsets = outcomes.reshape((k,) * len(offsets)).T, list(offsets)
+        offsets = _offsets(model.cells, candidates)
+        table = fitted.outcomes().reshape((states,) * len(offsets)).T  # an axis for each offset
+        centre = (0,) * ndim
         if centre not in offsets:
-            table, offsets = table[..., None], [*offsets, centre]
-        own = np.arange(k).reshape([k if offset == centre else 1 for offset in offsets])
-        return Rule(by_patterns(ndim, offsets, np.where(table == OPEN, own, table), k))
-    if not isinstance(model, Sum):
-        return None
-    table = np.broadcast_to(outcomes.reshape(-1, model.sums), (k, model.sums))
-    table = np.where(table == OPEN, np.arange(k)[:, None], table)
-    return Rule(by_counted(ndim, counting(offsets[len(model.kept) :]), model.values, table))
+            offsets.append(centre)
+            table = table[..., None]
+        along_centre = [states if offset == centre else 1 for offset in offsets]
+        table = np.where(table == OPEN, np.arange(states).reshape(along_centre), table)
+        return Rule(by_patterns(ndim, offsets, table, states))
+    return None
 
 
-def second_order_rule(fit: Fit, candidates: Sequence[Offset]) -> Rule | None:
-    """The rule, if the frame before matters only by being subtracted."""
-    model, k = fit.model, fit.model.states
+def second_order_rule(fitted: FittedModel, candidates: Sequence[Offset]) -> Rule | None:
+    """The rule, if the older frame matters only in that its centre is subtracted; or else None."""
+    model = fitted.model
+    states = model.states
+    ndim = len(candidates[0]) - 1
     lagged = [cell for cell in model.cells if candidates[cell][0]]
-    if len(lagged) != 1 or candidates[lagged[0]] != (1, *[0] * (len(candidates[0]) - 1)):
+    if [candidates[cell] for cell in lagged] != [(1, *[0] * ndim)]:
         return None
+    (old_centre,) = lagged
+    first_order: Table | Sum
     if isinstance(model, Table):
-        rest: Table | Sum = replace(model, cells=tuple(c for c in model.cells if c != lagged[0]))
-    elif isinstance(model, Sum) and lagged[0] in model.kept:
-        rest = replace(model, kept=tuple(c for c in model.kept if c != lagged[0]))
+        first_order = replace(model, cells=tuple(c for c in model.cells if c != old_centre))
+    elif isinstance(model, Sum) and old_centre in model.kept:
+        first_order = replace(model, kept=tuple(c for c in model.kept if c != old_centre))
     else:
         return None
-    split = fit.counts.reshape(k, -1, k, dict(model.label().states)[lagged[0]])
-    added = np.array([np.roll(split[:, :, before], before, axis=0) for before in range(k)])
-    first = Fit(rest, added.sum(axis=0).reshape(k, -1))
-    rule = plain_rule(first, candidates)
-    agrees = first.counts.max(axis=0).sum() == fit.counts.max(axis=0).sum()
-    return rule.second_order() if rule and agrees and OPEN not in first.outcomes() else None
+
+    # Adding the old centre to each outcome gives the outcomes of the first-order rule.
+    weight = dict(model.label().states)[old_centre]
+    split = fitted.counts.reshape(states, -1, states, weight)  # [outcome, high, old centre, low]
+    shifted = [np.roll(split[:, :, old], old, axis=0) for old in range(states)]
+    merged = FittedModel(first_order, np.sum(shifted, axis=0).reshape(states, -1))
+    predicts_as_well = merged.counts.max(axis=0).sum() == fitted.counts.max(axis=0).sum()
+    if not predicts_as_well or OPEN in merged.outcomes():
+        return None
+    rule = plain_rule(merged, candidates)
+    return rule.second_order() if rule else None
 
 
 def general_rule(
-    fit: Fit,
+    fitted: FittedModel,
     candidates: Sequence[Offset],
-    codes: Sequence[int],
-    states: int,
-    lags: int,
     *,
-    drawn: bool,
+    codes: Sequence[int],
+    frame_states: int,
+    lags: int,
+    stochastic: bool,
 ) -> Rule:
-    """The likeliest outcomes, or drawn ones, on states that are `codes` or that hold `lags` frames.
+    """A rule that takes the likeliest outcomes, or draws them if it is `stochastic`.
 
-    A state that is no code stays as it is, and so does a cell whose context is open.
+    A frame has `frame_states` states, of which `codes` are the classes. The rule's own states have
+    a digit for each of `lags` frames, the newest lowest. A state that is no code stays as it is,
+    and so does a cell whose context is open.
+
+    The rule looks up a class for each cell, or the number of classes for "no change". Its output
+    table then turns that into a state.
     """
-    k, ndim = len(codes), len(candidates[0]) - 1
-    if states**lags > MOST_STATES:
+    rule_states = frame_states**lags
+    if rule_states > MOST_STATES:
         raise ValueError(
-            f"A rule would need {states**lags} states, and has {MOST_STATES} at most. Use "
+            f"A rule would need {rule_states} states, and has {MOST_STATES} at most. Use "
             "`forecast`, or fewer lags."
         )
-    own = np.arange(states**lags)
-    classes = np.full(states, k)
-    classes[list(codes)] = range(k)
-    by_lag = [classes[own // states**lag % states] for lag in range(lags)]
-    new = np.where(by_lag[0] == k, own % states, np.array(codes)[:, None])
-    after = compact(np.vstack([new, own % states]) + states * (own % states ** (lags - 1)))
-    if isinstance(fit.model, Spread):
-        rates = np.pad(np.nan_to_num(fit.rates()), ((0, 0), (0, 1), (0, 0)))
-        neighbourhood = counting(candidates[cell][1:] for cell in fit.model.summed)
-        lookup: Lookup = Rates(
-            neighbourhood,
-            compact(classes),
-            tuple(np.rint(rates * 2**24).astype(np.uint32)),
-            OUTCOME if drawn else None,
+    model = fitted.model
+    class_of = np.full(frame_states, len(codes))  # which stands for "no class"
+    class_of[list(codes)] = range(len(codes))
+    digits = [np.arange(rule_states) // frame_states**lag % frame_states for lag in range(lags)]
+    class_by_lag = [class_of[digit] for digit in digits]
+
+    lookup: Lookup
+    probabilities = None
+    if isinstance(model, Spread):
+        rates = np.nan_to_num(fitted.rates())
+        rates = np.pad(rates, ((0, 0), (0, 1), (0, 0)))  # what is no class turns into none
+        lookup = Rates(
+            neighbourhood=counting(_offsets(model.summed, candidates)),
+            classes=compact(class_of),
+            tables=tuple(np.rint(rates * _CERTAIN).astype(np.uint32)),
+            purpose=OUTCOME if stochastic else None,
         )
-        return Rule(Update(ndim, len(own), lookup, output_table=after))
-    if drawn:
-        odds = np.nan_to_num(np.vstack([fit.odds(), np.zeros(k)]))
-        rows, table = distinct_rows(np.column_stack([odds, ~odds.any(axis=1)]))
     else:
-        rows = compact(np.append(np.where(fit.outcomes() == OPEN, k, fit.outcomes()), [k]))
-        table = None
-    if isinstance(fit.model, Census):
-        lookup = _census_tree(fit.model, candidates, classes, rows)
-    else:
-        lookup = _labels(fit.model, candidates, by_lag, rows, k)
-    return Rule(Update(ndim, len(own), lookup, table, output_table=after))
+        if stochastic:
+            entries, probabilities = _distributions(fitted)
+        else:
+            entries = _likeliest_classes(fitted)
+        if isinstance(model, Census):
+            lookup = _census_lookup(model, candidates, class_of, entries)
+        else:
+            lookup = _label_lookup(model, candidates, class_by_lag, entries)
+    output_table = _output_table(codes, frame_states, lags)
+    ndim = len(candidates[0]) - 1
+    return Rule(Update(ndim, rule_states, lookup, probabilities, output_table=output_table))
 
 
-def _labels(
+def _offsets(cells: Sequence[int], candidates: Sequence[Offset]) -> list[Offset]:
+    """The offsets of some cells in space, without their lags."""
+    return [candidates[cell][1:] for cell in cells]
+
+
+def _output_table(codes: Sequence[int], frame_states: int, lags: int) -> np.ndarray:
+    """A cell's next state, by `[its new class or "no change", its state]`."""
+    states = np.arange(frame_states**lags)
+    newest = states % frame_states
+    changed = np.where(np.isin(newest, codes), np.array(codes)[:, None], newest)
+    aged = frame_states * (states % frame_states ** (lags - 1))  # the oldest frame drops out
+    return compact(np.vstack([changed, newest]) + aged)
+
+
+def _likeliest_classes(fitted: FittedModel) -> np.ndarray:
+    """The new class or "no change" for each context, and then "no change" for no context."""
+    no_change = fitted.model.states
+    outcomes = fitted.outcomes()
+    return compact(np.append(np.where(outcomes == OPEN, no_change, outcomes), [no_change]))
+
+
+def _distributions(fitted: FittedModel) -> tuple[np.ndarray, Distribution]:
+    """As `_likeliest_classes`, but each entry is the number of a distribution over those.
+
+    The distinct distributions come second.
+    """
+    no_context = np.zeros(fitted.model.states)
+    frequencies = np.nan_to_num(np.vstack([fitted.frequencies(), no_context]))
+    no_change = ~frequencies.any(axis=1)
+    return distinct_rows(np.column_stack([frequencies, no_change]))
+
+
+def _label_lookup(
     model: Table | Sum,
     candidates: Sequence[Offset],
-    by_lag: list[np.ndarray],
-    rows: np.ndarray,
-    k: int,
+    class_by_lag: list[np.ndarray],
+    entries: np.ndarray,
 ) -> Lookup:
-    """`rows[label]`, or the last row where a state that is no class would be a digit."""
-    label, parts = model.label(), []
-    for terms, values in (
-        (label.states, np.arange(k + 1) % k),
-        (label.matches, np.arange(k + 1) == label.wanted),
-    ):
-        neighbourhoods = defaultdict(list)
+    """Look up `entries[label]`, or the last entry where a digit of the label would be no class.
+
+    `class_by_lag[lag][state]` is the class that a state of the rule holds for that lag.
+    """
+    label = model.label()
+    no_class = model.states
+    classes = np.arange(no_class + 1)
+    own_number = np.where(classes == no_class, 0, classes)
+    is_wanted = (classes == label.wanted).astype(int)
+    parts = []
+    for terms, value_of_class in ((label.states, own_number), (label.matches, is_wanted)):
+        terms_by_lag = defaultdict(list)
         for cell, weight in terms:
-            neighbourhoods[candidates[cell][0]].append((candidates[cell][1:], weight))
-        parts += [
-            Part(tuple(sorted(neighbourhood)), compact(1 * values[by_lag[lag]]))
-            for lag, neighbourhood in neighbourhoods.items()
-        ]
-    if not parts:
-        return Sums((), np.zeros(len(by_lag[0]), np.uint8), rows[None, :1])
+            lag, *offset = candidates[cell]
+            terms_by_lag[lag].append((tuple(offset), weight))
+        for lag, neighbourhood in terms_by_lag.items():
+            value_of_state = compact(value_of_class[class_by_lag[lag]])
+            parts.append(Part(tuple(sorted(neighbourhood)), value_of_state))
+    if not parts:  # a model without cells has one context
+        return Sums((), np.zeros(len(class_by_lag[0]), np.uint8), entries[None, :1])
+
+    holds_no_class = np.any(np.equal(class_by_lag, no_class), axis=0)
     digits = model.kept if isinstance(model, Sum) else model.cells
-    unknown = np.any(np.equal(by_lag, k), axis=0)
-    around = counting({candidates[cell][1:] for cell in digits} if unknown.any() else ())
-    return Labels(tuple(parts), rows[:-1], Part(around, unknown.astype(np.uint8)), int(rows[-1]))
-
-
-def _census_tree(
-    model: Census, candidates: Sequence[Offset], classes: np.ndarray, rows: np.ndarray
-) -> Lookup:
-    """The census as a tree, in which a state that is no class leads to the last row."""
-    k, (steps, censuses) = model.states, census_steps(model.states, len(model.summed))
-    levels, nodes = [], np.zeros(1, int)
-    for _ in model.summed:
-        nodes, level = np.unique(steps[nodes], return_inverse=True)
-        levels.append(np.pad(level.reshape(-1, k), (0, 1), constant_values=len(nodes)))
-    levels[0] = levels[0][:1]
-    levels.append(np.pad(rows[:-1].reshape(k, censuses).T, (0, 1), constant_values=rows[-1]))
-    return tree_of(
-        [candidates[cell][1:] for cell in (*model.summed, model.centre)], levels, compact(classes)
+    checked = set(_offsets(digits, candidates)) if holds_no_class.any() else set()
+    return Labels(
+        parts=tuple(parts),
+        table=entries[:-1],
+        unknown=Part(counting(checked), holds_no_class.astype(np.uint8)),
+        beyond=int(entries[-1]),
     )
+
+
+def _census_lookup(
+    model: Census, candidates: Sequence[Offset], class_of: np.ndarray, entries: np.ndarray
+) -> Lookup:
+    """A decision diagram with a level `[node, class]` for each summed cell, then the centre.
+
+    Each level has one more column, for what is no class. That leads to one more node in the next
+    level, and in the end to the last entry.
+    """
+    steps, censuses = census_steps(model.states, len(model.summed))
+    levels = []
+    reached = np.zeros(1, int)  # the censuses of the cells so far
+    for _ in model.summed:
+        reached, next_nodes = np.unique(steps[reached], return_inverse=True)
+        level = next_nodes.reshape(-1, model.states)
+        levels.append(np.pad(level, (0, 1), constant_values=len(reached)))
+    levels[0] = levels[0][:1]  # the root alone
+    by_centre = entries[:-1].reshape(model.states, censuses).T
+    levels.append(np.pad(by_centre, (0, 1), constant_values=entries[-1]))
+    offsets = _offsets((*model.summed, model.centre), candidates)
+    return tree_of(offsets, levels, compact(class_of))

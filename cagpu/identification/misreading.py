@@ -4,109 +4,159 @@ A misread cell is an error once as a target and again as a neighbour, so errors 
 together. With noise in the dynamics they do not.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.polynomial.polynomial import polypow
 
 from cagpu.identification import incremental
-from cagpu.identification.fits import Fit
+from cagpu.identification.climbing import Climber, Scored
+from cagpu.identification.fitted import FittedModel
 from cagpu.identification.models import Model, Spread, Sum, Table, count
-from cagpu.identification.samples import TARGET, Stream
-from cagpu.identification.search import SAMPLE, Climber, Scored
+from cagpu.identification.samples import TARGET, RecordedSamples
+from cagpu.identification.search import SUBSAMPLE_SIZE
 from cagpu.identification.tables import errors
 from cagpu_backends.operations import Offset, moved
 
-# On test data the statistic stays below 4 with noise in the dynamics and above 16 with misreading.
-_SURE = 6
-_RATE_STEP = 0.0025
+# On test data the z-score stays below 4 with noise in the dynamics, and above 16 with misreading.
+_SURE_Z_SCORE = 6
+_FEWEST_SAMPLES = 100
 _MOST_NEIGHBOURS_TESTED = 9
+# Rates are tried in these steps, up to this share of the rate that leaves no information at all.
+_RATE_STEP = 0.0025
+_MOST_NOISE = 0.8
 
 
-def is_misread(stream: Stream, fit: Fit) -> bool:
+def is_misread(samples: RecordedSamples, fitted: FittedModel) -> bool:
     """Whether a target's error goes with that of one of its neighbours, a frame earlier."""
-    model, cells = fit.model, sorted(fit.model.cells)
-    listable = isinstance(model, Table | Sum) or len(cells) <= incremental.most_cells(stream.states)
-    if isinstance(model, Spread) or not listable:
+    model = fitted.model
+    cells = sorted(model.cells)
+    can_be_table = len(cells) <= incremental.most_cells(samples.states)
+    can_be_corrected = isinstance(model, Table | Sum) or can_be_table
+    if not cells or isinstance(model, Spread) or not can_be_corrected:
         return False
-    own = [stream.candidates[cell] for cell in cells]
-    tested = own[:_MOST_NEIGHBOURS_TESTED]
-    earlier = [[moved((lag + 1, *offset), place) for place in own] for lag, *offset in tested]
-    places = list(dict.fromkeys([*own, *(place for each in earlier for place in each)]))
-    wider = stream.with_candidates(places)
-    if not tested or wider.size < 100:
+
+    # A wider sample also holds what each tested neighbour read, when it was itself a target.
+    neighbours = [samples.candidates[cell] for cell in cells]
+    read_by_neighbours = [
+        [moved((lag + 1, *offset), each) for each in neighbours]
+        for lag, *offset in neighbours[:_MOST_NEIGHBOURS_TESTED]
+    ]
+    further = [candidate for read in read_by_neighbours for candidate in read]
+    wider = samples.with_candidates(list(dict.fromkeys(neighbours + further)))
+    if wider.size < _FEWEST_SAMPLES:
         return False
-    rows = wider.drawn(SAMPLE).cells
+    observed = wider.subsample(SUBSAMPLE_SIZE).cells
 
-    def residuals(neighbours: list[tuple[int, ...]], target: np.ndarray) -> np.ndarray:
-        seen = np.zeros((max(cells) + 1, len(target)), np.uint8)
-        seen[cells] = rows[[places.index(place) for place in neighbours]]
-        contexts = model.label().of(seen)
-        return (outcomes[contexts] != target) - wrong[contexts]
+    likeliest = fitted.counts.argmax(axis=0)
+    error_rates = np.nan_to_num(1 - fitted.frequencies().max(axis=1))
 
-    outcomes, wrong = fit.counts.argmax(axis=0), np.nan_to_num(1 - fit.odds().max(axis=1))
-    now = residuals(own, rows[TARGET])
-    products = [now * residuals(each, rows[i]) for i, each in enumerate(earlier)]
-    products.append(np.sum(products, axis=0))
-    return any(each.sum() > _SURE * np.sqrt(np.square(each).sum()) for each in products)
+    def residuals(read: list[Offset], outcomes: np.ndarray) -> np.ndarray:
+        """Whether each outcome is an error, less the chance of that, given the cells it read."""
+        inputs = np.zeros((max(cells) + 1, len(outcomes)), np.uint8)
+        inputs[cells] = observed[[wider.candidates.index(each) for each in read]]
+        contexts = model.label().of(inputs)
+        return (likeliest[contexts] != outcomes) - error_rates[contexts]
 
-
-def corrected_fit(stream: Stream, best: Scored) -> tuple[Fit, float]:
-    """The fit to the frames as they were before they were misread, and the share misread."""
-    climber, k = Climber(stream, stream.candidates), stream.states
-    if not isinstance(best.model, Sum):
-        best = min(_simpler(climber, best, stream.candidates), key=_criterion)
-    model = best.model
-    if isinstance(model, Sum) and k > 2 and model.counted is None:
-        if len(model.cells) > incremental.most_cells(k):
-            return Fit(model, best.counts), float("nan")
-        best = climber.scored(Table(k, tuple(sorted(model.cells))))
-    for rate in np.arange(1, int(0.8 * (k - 1) / k / _RATE_STEP)) * _RATE_STEP:
-        counts = _unflipped(best.model, best.counts, rate)
-        if counts.sum() <= counts.max(axis=0).sum():  # no minority is left
-            break
-    else:
-        return Fit(best.model, best.counts), float("nan")
-    return Fit(best.model, np.maximum(counts, 0) * best.counts.any(axis=0)), round(float(rate), 4)
+    of_targets = residuals(neighbours, observed[TARGET])
+    products = [
+        of_targets * residuals(read, observed[neighbour])
+        for neighbour, read in enumerate(read_by_neighbours)
+    ]
+    over_all_neighbours = np.sum(products, axis=0)
+    return any(map(_is_surely_positive, [*products, over_all_neighbours]))
 
 
-def _simpler(climber: Climber, best: Scored, candidates: Sequence[Offset]) -> Iterator[Scored]:
-    """Extra cells hint at misread ones, but change no likeliest outcome: so models without them."""
-    k, cells = best.model.states, sorted(best.model.cells)
-    fewer, counts, _ = incremental.pruned(cells, count(Table(k, tuple(cells)), climber.samples))
-    yield climber.scored(Table(k, tuple(fewer)), counts)
-    kept = tuple(cell for cell in cells if not any(candidates[cell][1:]))
-    for each in dict.fromkeys([tuple(fewer), tuple(cells), *climber.shapes[:3]]):
-        summed = tuple(cell for cell in each if cell not in kept)
-        for counted in [None] if k == 2 else [None, *range(k)]:
-            yield climber.scored(Sum(k, kept, summed, counted))
+def correct(samples: RecordedSamples, fitted: FittedModel) -> tuple[FittedModel, float]:
+    """Fit to the frames as they were before they were misread, and estimate the share misread.
+
+    That is the least rate which explains all the errors. If there is none, it is NaN, and the
+    counts stay as they were observed.
+    """
+    states = samples.states
+    model = fitted.model
+    counts = fitted.counts
+    if not isinstance(model, Sum):
+        simplest = min(_simpler_models(samples, model), key=_bic)
+        model = simplest.model
+        counts = simplest.counts
+    if isinstance(model, Sum) and states > 2 and model.counted_state is None:
+        # How a sum of several states is misread depends on more than the sum.
+        if len(model.cells) > incremental.most_cells(states):
+            return FittedModel(model, counts), math.nan
+        model = Table(states, tuple(sorted(model.cells)))
+        counts = count(model, samples)
+
+    highest_rate = _MOST_NOISE * (states - 1) / states
+    for rate in np.arange(1, int(highest_rate / _RATE_STEP)) * _RATE_STEP:
+        true_counts = _undo_misreading(model, counts, rate)
+        if true_counts.sum() <= true_counts.max(axis=0).sum():  # no minority is left
+            was_seen = counts.any(axis=0)
+            return FittedModel(model, np.maximum(true_counts, 0) * was_seen), round(float(rate), 4)
+    return FittedModel(model, counts), math.nan
 
 
-def _criterion(found: Scored) -> float:
-    """The paper's BIC, for any model."""
-    (k, contexts), size = found.counts.shape, int(found.counts.sum())
-    return incremental.bic(max(errors(found.counts), 1), 0, size, k) + (contexts - 1) * (
-        k - 1
-    ) * np.log(size)
+def _is_surely_positive(values: np.ndarray) -> bool:
+    """A one-sided z-test of the mean against 0."""
+    return values.sum() > _SURE_Z_SCORE * np.sqrt(np.square(values).sum())
 
 
-def _unflipped(model: Model, counts: np.ndarray, rate: float) -> np.ndarray:
-    """Apply the inverse of the misreading along every axis of the counts."""
-    k = model.states
-    flip = np.where(np.eye(k), 1 - rate, rate / (k - 1))
-    matrices = [flip] * (1 + len(model.kept if isinstance(model, Sum) else model.cells))
+def _simpler_models(samples: RecordedSamples, model: Model) -> Iterator[Scored]:
+    """A table with fewer of a model's cells, and sums on those or on small neighbourhoods.
+
+    The search keeps extra cells since they hint at misread ones, though they change no likeliest
+    outcome.
+    """
+    states = samples.states
+    climber = Climber(samples, samples.candidates)
+    cells = sorted(model.cells)
+    fewer = incremental.prune(cells, count(Table(states, tuple(cells)), samples))
+    yield climber.score(Table(states, tuple(fewer.cells)), fewer.counts)
+
+    centres = tuple(cell for cell in cells if not any(samples.candidates[cell][1:]))
+    counted_states = [None, *range(states)] if states > 2 else [None]
+    for each in dict.fromkeys([tuple(fewer.cells), tuple(cells), *climber.neighbourhoods[:3]]):
+        summed = tuple(cell for cell in each if cell not in centres)
+        for state in counted_states:
+            yield climber.score(Sum(states, centres, summed, state))
+
+
+def _bic(found: Scored) -> float:
+    """The criterion of `incremental.bic`, for a model with any number of contexts."""
+    states, contexts = found.counts.shape
+    samples = int(found.counts.sum())
+    wrong = max(errors(found.counts), 1)
+    parameters = contexts * (states - 1)
+    return samples * math.log(wrong / samples) + parameters * math.log(samples)
+
+
+def _undo_misreading(model: Model, counts: np.ndarray, rate: float) -> np.ndarray:
+    """Apply the inverse of the confusion matrix along every axis of the counts.
+
+    Those axes are the outcome, each cell whose state is a digit of the context, and any sum.
+    """
+    states = model.states
+    rate_to_each = rate / (states - 1)
+    confusion = np.where(np.eye(states), 1 - rate, rate_to_each)
+    digits = model.kept if isinstance(model, Sum) else model.cells
+    matrices = [confusion] * (1 + len(digits))
     if isinstance(model, Sum):
-        matrices.append(_flips_of_a_count(len(model.summed), rate, rate / (k - 1)))
+        matrices.append(_confusion_of_a_count(len(model.summed), lost=rate, gained=rate_to_each))
     result = counts.astype(float)
     for matrix in matrices:  # each moves its axis from the front to the back
         result = (np.linalg.inv(matrix) @ result.reshape(len(matrix), -1)).T
     return result.reshape(counts.shape)
 
 
-def _flips_of_a_count(cells: int, lost: float, gained: float) -> np.ndarray:
-    """The probabilities `[count as read, true count]`."""
-    power = np.polynomial.polynomial.polypow
-    columns = (
-        np.convolve(power([lost, 1 - lost], n, None), power([1 - gained, gained], cells - n, None))
-        for n in range(cells + 1)
-    )
-    return np.array(list(columns)).T
+def _confusion_of_a_count(cells: int, lost: float, gained: float) -> np.ndarray:
+    """The probabilities `[count as read, true count]` of the cells in one state.
+
+    Each cell in that state is `lost` at one rate, and each other cell is `gained` at another.
+    """
+    columns = []
+    for true_count in range(cells + 1):
+        still_in = polypow([lost, 1 - lost], true_count, maxpower=None)
+        newly_in = polypow([1 - gained, gained], cells - true_count, maxpower=None)
+        columns.append(np.convolve(still_in, newly_in))
+    return np.array(columns).T

@@ -1,7 +1,10 @@
 """The families of rule that the default method chooses among.
 
-A model says which samples share their odds. It can count them, and list the models one move away
-with their counts, for far less than counting each would cost.
+A model sorts samples into contexts, and those of one context share their probabilities. It also
+lists its *moves*: the models that differ from it by one cell, each with its counts.
+
+- `merging_moves` follow from the model's own counts, and so cost next to nothing.
+- `counted_moves` need passes over the samples, though fewer than one for each move.
 """
 
 import math
@@ -14,47 +17,50 @@ import numpy as np
 
 from cagpu.counting import Label
 from cagpu.identification.samples import CENTRE, Samples
-from cagpu.identification.tables import patterns_of, with_each, without
+from cagpu.identification.tables import count_with_each, pattern_label, sum_out
 
-MOST_PATTERNS = 1 << 16
+# The most contexts of a Table or a Sum, and counts of a Census. Each move fills such a table.
+MOST_CONTEXTS = 1 << 16
 _MOST_CENSUS_COUNTS = 1 << 22
 Moves = Iterator[tuple["Model", np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Table:
-    """Each pattern of the cells has odds of its own."""
+    """A model in which each pattern of the cells is a context."""
 
     states: int
     cells: tuple[int, ...]
 
     def label(self) -> Label:
-        return patterns_of(self.cells, self.states)
+        return pattern_label(self.cells, self.states)
 
-    def smaller(self, counts: np.ndarray) -> Moves:
+    def merging_moves(self, counts: np.ndarray) -> Moves:
+        """Leave out a cell."""
         for place in range(len(self.cells)):
-            yield Table(self.states, _less(self.cells, place)), without(counts, place, self.states)
+            smaller = Table(self.states, _without(self.cells, place))
+            yield smaller, sum_out(counts, place, self.states)
 
-    def others(self, samples: Samples, candidates: int) -> Moves:
-        if self.states ** (len(self.cells) + 1) <= MOST_PATTERNS:
-            outside = [cell for cell in range(candidates) if cell not in self.cells]
-            for cell, counts in zip(
-                outside, with_each(samples, self.label(), outside), strict=True
-            ):
-                yield Table(self.states, (*self.cells, cell)), counts.reshape(self.states, -1)
+    def counted_moves(self, samples: Samples, candidate_count: int) -> Moves:
+        """Add a cell."""
+        if self.states ** (len(self.cells) + 1) > MOST_CONTEXTS:
+            return
+        unused = [cell for cell in range(candidate_count) if cell not in self.cells]
+        tables = count_with_each(samples, self.label(), unused)
+        for cell, counts in zip(unused, tables, strict=True):
+            yield Table(self.states, (*self.cells, cell)), counts.reshape(self.states, -1)
 
 
 @dataclass(frozen=True)
 class Sum:
-    """The odds follow the states of the `kept` cells, and the sum over the `summed` ones.
-
-    With `counted`, that sum is the number of them in that state.
-    """
+    """An outer-totalistic model: a context is a pattern of some cells, and a sum over others."""
 
     states: int
     kept: tuple[int, ...]
+    """The cells whose own states matter, as a rule the centre."""
     summed: tuple[int, ...]
-    counted: int | None = None
+    counted_state: int | None = None
+    """If given, the sum is the number of summed cells in this state, not the sum of the states."""
 
     @property
     def cells(self) -> tuple[int, ...]:
@@ -64,48 +70,50 @@ class Sum:
     def values(self) -> np.ndarray:
         """What each state adds to the sum."""
         states = np.arange(self.states)
-        return states if self.counted is None else (states == self.counted).astype(int)
+        return states if self.counted_state is None else (states == self.counted_state).astype(int)
 
     @property
-    def sums(self) -> int:
-        return len(self.summed) * (self.states - 1 if self.counted is None else 1) + 1
+    def sum_count(self) -> int:
+        """The number of values that the sum can take."""
+        highest_value = self.states - 1 if self.counted_state is None else 1
+        return len(self.summed) * highest_value + 1
 
     def label(self) -> Label:
-        """The sum, plus `sums` times the pattern of the kept cells."""
-        kept = [(cell, self.sums * self.states**place) for place, cell in enumerate(self.kept)]
+        """The sum, plus `sum_count` times the pattern of the kept cells."""
+        kept = [(cell, self.sum_count * self.states**place) for place, cell in enumerate(self.kept)]
         summed = [(cell, 1) for cell in self.summed]
-        bins = self.sums * self.states ** len(self.kept)
-        return (
-            Label(bins, kept + summed)
-            if self.counted is None
-            else Label(bins, kept, summed, self.counted)
-        )
+        bins = self.sum_count * self.states ** len(self.kept)
+        if self.counted_state is None:
+            return Label(bins, states=kept + summed)
+        return Label(bins, states=kept, matches=summed, wanted=self.counted_state)
 
-    def smaller(self, counts: np.ndarray) -> Moves:
+    def merging_moves(self, counts: np.ndarray) -> Moves:
         """Leave out a kept cell, or put it in the sum."""
+        states = self.states
         for place, cell in enumerate(self.kept):
-            split = counts.reshape(self.states, -1, self.states, self.states**place * self.sums)
-            rest = replace(self, kept=_less(self.kept, place))
-            apart = split.swapaxes(1, 2).reshape(self.states, self.states, -1)
-            yield rest, apart.sum(axis=1)
-            yield rest._toggled(cell, apart)
+            smaller = replace(self, kept=_without(self.kept, place))
+            # [outcome, higher digits, this cell's state, lower digits and sum]
+            split = counts.reshape(states, -1, states, states**place * self.sum_count)
+            by_state = split.swapaxes(1, 2).reshape(states, states, -1)
+            yield smaller, by_state.sum(axis=1)
+            yield smaller._toggled(cell, by_state)
 
-    def others(self, samples: Samples, candidates: int) -> Moves:
+    def counted_moves(self, samples: Samples, candidate_count: int) -> Moves:
         """Add a cell to the sum, or take one out."""
-        cells = [cell for cell in range(candidates) if cell not in self.kept]
-        for cell, counts in zip(cells, with_each(samples, self.label(), cells), strict=True):
+        cells = [cell for cell in range(candidate_count) if cell not in self.kept]
+        for cell, counts in zip(cells, count_with_each(samples, self.label(), cells), strict=True):
             yield self._toggled(cell, counts)
 
     def _toggled(self, cell: int, counts: np.ndarray) -> tuple["Sum", np.ndarray]:
-        """Move a cell into or out of the sum, given the counts `[next, its state, label]`."""
+        """The move of a cell into or out of the sum, from `counts[outcome, its state, label]`."""
         other = replace(self, summed=tuple(sorted(set(self.summed) ^ {cell})))
-        old = counts.reshape(self.states, self.states, -1, self.sums)
-        new = np.zeros((self.states, old.shape[2], other.sums), counts.dtype)
+        old = counts.reshape(self.states, self.states, -1, self.sum_count)
+        new = np.zeros((self.states, old.shape[2], other.sum_count), counts.dtype)
         for state, value in enumerate(self.values.tolist()):
             if cell in self.summed:
-                new += old[:, state, :, value : value + other.sums]
+                new += old[:, state, :, value : value + other.sum_count]
             else:
-                new[..., value : value + self.sums] += old[:, state]
+                new[..., value : value + self.sum_count] += old[:, state]
         return other, new.reshape(self.states, -1)
 
 
@@ -121,31 +129,33 @@ class _ByClass:
     def cells(self) -> tuple[int, ...]:
         return (self.centre, *self.summed)
 
-
-class Census(_ByClass):
-    """The odds follow the centre, and how many of the `summed` cells each class has."""
-
-    @property
-    def fits(self) -> bool:
-        return (
-            math.comb(len(self.summed) + self.states, self.states) * self.states**2
-            <= _MOST_CENSUS_COUNTS
-        )
-
-    def label(self) -> Label:
-        steps, censuses = census_steps(self.states, len(self.summed))
-        return Label(
-            censuses * self.states, [(self.centre, censuses)], path=self.summed, steps=steps
-        )
-
-    def smaller(self, counts: np.ndarray) -> Moves:
+    def merging_moves(self, counts: np.ndarray) -> Moves:
+        """There are none, since the counts do not tell the summed cells apart."""
         yield from ()
 
-    def others(self, samples: Samples, candidates: int) -> Moves:
-        """Leave out a cell. Other families suggest the cells to start from."""
-        for place in range(len(self.summed) if len(self.summed) > 2 else 0):
-            other = replace(self, summed=_less(self.summed, place))
-            yield other, count(other, samples)
+
+class Census(_ByClass):
+    """A model whose context is the centre, and how many of the `summed` cells each class has."""
+
+    @property
+    def is_too_large(self) -> bool:
+        censuses = math.comb(len(self.summed) + self.states, self.states)  # partial ones too
+        return censuses * self.states**2 > _MOST_CENSUS_COUNTS
+
+    def label(self) -> Label:
+        """The number of the census, plus the centre's state times the number of censuses."""
+        steps, censuses = census_steps(self.states, len(self.summed))
+        return Label(
+            censuses * self.states, states=[(self.centre, censuses)], path=self.summed, steps=steps
+        )
+
+    def counted_moves(self, samples: Samples, candidate_count: int) -> Moves:
+        """Leave out a cell, down to two. Other families suggest the cells to start from."""
+        if len(self.summed) <= 2:
+            return
+        for place in range(len(self.summed)):
+            smaller = replace(self, summed=_without(self.summed, place))
+            yield smaller, count(smaller, samples)
 
 
 class Spread(_ByClass):
@@ -156,57 +166,65 @@ class Spread(_ByClass):
     """
 
     @property
-    def sums(self) -> list[Sum]:
+    def sum_models(self) -> list[Sum]:
+        """For each class, the model on the centre and the number of neighbours in that class."""
         return [
-            Sum(self.states, (self.centre,), self.summed, state) for state in range(self.states)
+            Sum(self.states, kept=(self.centre,), summed=self.summed, counted_state=state)
+            for state in range(self.states)
         ]
 
-    def joined(self, tables: list[np.ndarray]) -> np.ndarray:
-        """Its counts, from those of its `sums`."""
+    def join_counts(self, tables: list[np.ndarray]) -> np.ndarray:
+        """Make its counts from those of its `sum_models`."""
         turned = np.array([table[state] for state, table in enumerate(tables)])
-        counts = np.array([[table.sum(axis=0) for table in tables] - turned, turned])
-        counts = counts.reshape(2, self.states, self.states, -1)
-        return (counts * ~np.eye(self.states, dtype=bool)[..., None]).reshape(2, -1)
+        totals = np.array([table.sum(axis=0) for table in tables])
+        counts = np.array([totals - turned, turned]).reshape(2, self.states, self.states, -1)
+        is_change = ~np.eye(self.states, dtype=bool)
+        return (counts * is_change[..., None]).reshape(2, -1)
 
-    def smaller(self, counts: np.ndarray) -> Moves:
-        yield from ()
-
-    def others(self, samples: Samples, candidates: int) -> Moves:
-        for moves in zip(*(each.others(samples, candidates) for each in self.sums), strict=True):
-            (first, *_), tables = zip(*moves, strict=True)
-            yield replace(self, summed=first.summed), self.joined(list(tables))
+    def counted_moves(self, samples: Samples, candidate_count: int) -> Moves:
+        """Add a cell to the summed ones, or take one out."""
+        moves_by_class = [each.counted_moves(samples, candidate_count) for each in self.sum_models]
+        for same_move in zip(*moves_by_class, strict=True):
+            models, tables = zip(*same_move, strict=True)
+            yield replace(self, summed=models[0].summed), self.join_counts(list(tables))
 
 
 Model = Table | Sum | Census | Spread
 
 
 def count(model: Model, samples: Samples) -> np.ndarray:
-    """The table `[outcome, context]`."""
+    """The counts `[outcome, context]`."""
     if isinstance(model, Spread):
-        return model.joined([samples.count(each.label()) for each in model.sums])
+        return model.join_counts([samples.count(each.label()) for each in model.sum_models])
     return samples.count(model.label())
 
 
 def count_by_centre(model: Table | Sum | Census, samples: Samples) -> np.ndarray:
-    """The table `[next state, the cell's state before, context]`."""
-    (counts,) = with_each(samples, model.label(), [CENTRE])
+    """The counts `[outcome, the centre's state, context]`."""
+    (counts,) = count_with_each(samples, model.label(), [CENTRE])
     return counts
 
 
 @lru_cache(maxsize=32)
 def census_steps(states: int, cells: int) -> tuple[np.ndarray, int]:
-    """The table `[census, state]` of the census with one more cell, and the number of full ones.
+    """A finite-state machine that takes a census a cell at a time, and the number of its results.
 
-    The empty census is 0, and those of all the cells are numbered from 0 again.
+    A census is a multiset of states. `steps[census, state]` is the census with one more cell in
+    that state. Partial censuses are numbered from 0, the empty one; full ones from 0 again.
     """
-    levels = [list(combinations_with_replacement(range(states), size)) for size in range(cells + 1)]
-    partial = [census for level in levels[:-1] for census in level]
-    numbers = {census: i for each in (partial, levels[-1]) for i, census in enumerate(each)}
+    partial = [
+        census
+        for size in range(cells)
+        for census in combinations_with_replacement(range(states), size)
+    ]
+    full = list(combinations_with_replacement(range(states), cells))
+    numbers = {census: number for number, census in enumerate(partial)}
+    numbers |= {census: number for number, census in enumerate(full)}
     steps = [
         [numbers[tuple(sorted((*census, state)))] for state in range(states)] for census in partial
     ]
-    return np.array(steps, np.uint32), len(levels[-1])
+    return np.array(steps, np.uint32), len(full)
 
 
-def _less(cells: tuple[int, ...], place: int) -> tuple[int, ...]:
+def _without(cells: tuple[int, ...], place: int) -> tuple[int, ...]:
     return cells[:place] + cells[place + 1 :]

@@ -1,6 +1,6 @@
-"""Samples: each target cell with the candidates that may explain it.
+"""Samples: each target with the candidates that may explain it, and their counts by label.
 
-Cells are numbered: the candidates, then `CENTRE` (the target a frame earlier) and `TARGET`.
+The cells of a sample are numbered: the candidates from 0, then `CENTRE` and `TARGET`.
 """
 
 import math
@@ -13,161 +13,223 @@ import numpy as np
 
 from cagpu.counting import Label, count_labels
 from cagpu.evolution.convolution import padded
-from cagpu.identification.recordings import Classes, Run, frames_per_chunk, stretch
+from cagpu.identification.classes import Classes
+from cagpu.identification.recordings import Recording
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.operations import Offset
 from cagpu_backends.protocol import Array, Backend
 
-CENTRE, TARGET = -2, -1
-# Bytes of prepared chunks that are kept between passes.
-_MOST_KEPT = 64 << 20
+CENTRE = -2
+"""The target's cell, a frame earlier."""
+TARGET = -1
+# Prepared chunks are kept between passes up to this size. Beyond it each pass prepares them again.
+_MOST_CACHED_BYTES = 64 << 20
+_SAMPLES_PER_BATCH = 1 << 17
 
 
 class Samples(ABC):
-    """Something whose labels can be counted."""
+    """Some samples, whose outcomes can be counted by any label."""
 
     states: int
     size: int
+    """The number of samples."""
 
     @abstractmethod
-    def _count(self, label: Label) -> np.ndarray: ...
+    def _histogram(self, label: Label) -> np.ndarray:
+        """How many samples have each label, as signed integers of shape `(label.bins,)`."""
 
     def count(self, label: Label) -> np.ndarray:
-        """The table `[next state, label]`."""
-        whole = replace(
+        """The counts `[outcome, label]`."""
+        with_outcome = replace(
             label, bins=label.bins * self.states, states=[*label.states, (TARGET, label.bins)]
         )
-        return self._count(whole).reshape(self.states, label.bins)
+        return self._histogram(with_outcome).reshape(self.states, label.bins)
 
 
-class Rows(Samples):
-    """A bounded number of samples on the host, as `cells[cell, sample]`."""
+class GatheredSamples(Samples):
+    """A bounded number of samples that were copied to the host, as `cells[cell, sample]`."""
 
     def __init__(self, cells: np.ndarray, states: int) -> None:
-        self.cells, self.states, self.size = np.ascontiguousarray(cells), states, cells.shape[1]
-        self._all = np.ones(self.size, np.uint8)
-        self._shifts = [n * self.size for n in range(len(cells))]
+        self.cells = np.ascontiguousarray(cells)
+        self.states = states
+        self.size = cells.shape[1]
+        self._everywhere = np.ones(self.size, np.uint8)
+        self._shifts = [cell * self.size for cell in range(len(cells))]
 
-    def _count(self, label: Label) -> np.ndarray:
-        return count_labels(backend_of(), label, self.cells.ravel(), self._shifts, self._all).view(
-            np.int32
-        )
+    def _histogram(self, label: Label) -> np.ndarray:
+        host = backend_of()
+        counts = count_labels(host, label, self.cells.ravel(), self._shifts, self._everywhere)
+        return counts.view(np.int32)
 
 
 @dataclass(frozen=True)
 class _Chunk:
-    """Some frames, flat, in which an offset is a constant shift."""
+    """Some frames as one flat array, in which an offset is a constant shift.
+
+    There is a sample at each `i` that is set in `where`. Its cell `c` is `cells[i + shifts[c]]`.
+    """
 
     cells: Array
     shifts: list[int]
     where: Array
 
 
-class Stream(Samples):
-    """All samples of some runs, a few frames at a time, on their device.
+class RecordedSamples(Samples):
+    """All samples of some recordings, which are read a few frames at a time on their device.
 
-    A candidate is how many frames further back it lies, then its offset. Where an axis has no
-    boundary, only targets whose candidates all lie inside the frame count.
+    A candidate is `(lag, *offset)`, where lag 0 is the frame just before the target. Where an
+    axis has no boundary, only targets whose candidates all lie inside the frame count.
     """
 
     def __init__(
         self,
         backend: Backend,
-        runs: list[Run],
+        recordings: list[Recording],
         classes: Classes,
         candidates: Sequence[Offset],
-        boundary: Sequence[str | None],
+        boundary: tuple[str | None, ...],
     ) -> None:
-        self.backend, self.runs, self.classes, self.boundary = backend, runs, classes, boundary
-        self.candidates, self.states = list(candidates), len(classes.codes)
+        self.backend = backend
+        self.recordings = recordings
+        self.classes = classes
+        self.candidates = list(candidates)
+        self.boundary = boundary
+        self.states = len(classes.codes)
         here = (0,) * len(boundary)
-        self._places = np.array(
-            [(-1 - lag, *offset) for lag, *offset in candidates] + [(-1, *here), (0, *here)]
+        # Where each cell of a sample lies from its target, as `[cell, (time, *space)]`.
+        self._displacements = np.array(
+            [*((-1 - lag, *offset) for lag, *offset in candidates), (-1, *here), (0, *here)]
         )
-        self._kept: list[_Chunk] | None = None
+        self._cached_chunks: list[_Chunk] | None = None
 
-    def with_candidates(self, candidates: Sequence[Offset]) -> "Stream":
-        return Stream(self.backend, self.runs, self.classes, candidates, self.boundary)
+    def with_candidates(self, candidates: Sequence[Offset]) -> "RecordedSamples":
+        """The samples of the same recordings for other candidates."""
+        return RecordedSamples(
+            self.backend, self.recordings, self.classes, candidates, self.boundary
+        )
 
     @cached_property
     def size(self) -> int:  # type: ignore[override]
         return sum(int(self.backend.xp.count_nonzero(chunk.where)) for chunk in self._chunks())
 
-    def _count(self, label: Label) -> np.ndarray:
+    def _histogram(self, label: Label) -> np.ndarray:
         total: Array = None
-        kind = np.int32 if self.size < 1 << 31 else np.int64
+        dtype = np.int32 if self.size < 1 << 31 else np.int64
         for chunk in self._chunks():
-            counts = count_labels(self.backend, label, chunk.cells, chunk.shifts, chunk.where).view(
-                np.int32
-            )
-            total = counts.astype(kind, copy=False) if total is None else total + counts
+            counts = count_labels(self.backend, label, chunk.cells, chunk.shifts, chunk.where)
+            counts = counts.view(np.int32)
+            total = counts.astype(dtype, copy=False) if total is None else total + counts
         return total
 
-    def drawn(self, most: int, seed: int = 0) -> Rows:
-        """About `most` samples, spread evenly; all of them if there are no more."""
-        chance, step, parts = np.random.default_rng(seed), max(1, self.size / most), []
+    def subsample(self, most: int, seed: int = 0) -> GatheredSamples:
+        """Gather about `most` samples, spread evenly; or all of them if there are no more."""
+        rng = np.random.default_rng(seed)
+        spacing = max(1, self.size / most)
+        parts = []
         for chunk in self._chunks():
-            edges = (np.arange(chance.random() - 1, len(chunk.where) / step) * step).astype(np.intp)
-            places = edges[:-1] + (chance.random(len(edges) - 1) * np.diff(edges)).astype(np.intp)
-            places = np.arange(len(chunk.where)) if step == 1 else places[places >= 0]
-            wanted = self.backend.to_numpy(chunk.where.take(self.backend.asarray(places)))
-            parts.append(self._gathered(chunk, places[wanted]))
-        return Rows(np.concatenate(parts, axis=1), self.states)
+            positions = _stratified(rng, len(chunk.where), spacing)
+            is_sample = chunk.where.take(self.backend.asarray(positions))
+            parts.append(self._gather(chunk, positions[self.backend.to_numpy(is_sample)]))
+        return GatheredSamples(np.concatenate(parts, axis=1), self.states)
 
     def batches(self) -> Iterator[np.ndarray]:
         """All samples on the host, as `cells[cell, sample]`, a bounded number at a time."""
         for chunk in self._chunks():
-            places = np.flatnonzero(self.backend.to_numpy(chunk.where))
-            for start in range(0, len(places), 1 << 17):
-                yield self._gathered(chunk, places[start : start + (1 << 17)])
+            positions = np.flatnonzero(self.backend.to_numpy(chunk.where))
+            for start in range(0, len(positions), _SAMPLES_PER_BATCH):
+                yield self._gather(chunk, positions[start : start + _SAMPLES_PER_BATCH])
 
-    def _gathered(self, chunk: _Chunk, places: np.ndarray) -> np.ndarray:
-        backend, indices = self.backend, self.backend.asarray(places)
-        return backend.to_numpy(
-            backend.xp.stack([chunk.cells.take(indices + shift) for shift in chunk.shifts])
-        )
+    def _gather(self, chunk: _Chunk, positions: np.ndarray) -> np.ndarray:
+        """Copy the samples at some positions of a chunk to the host, as `cells[cell, sample]`."""
+        indices = self.backend.asarray(positions)
+        cells = [chunk.cells.take(indices + shift) for shift in chunk.shifts]
+        return self.backend.to_numpy(self.backend.xp.stack(cells))
 
     def _chunks(self) -> Iterator[_Chunk]:
-        if self._kept is not None:
-            yield from self._kept
+        """All chunks. The first whole pass keeps them for the next, if they are small enough."""
+        if self._cached_chunks is not None:
+            yield from self._cached_chunks
             return
-        kept: list[_Chunk] = []
-        size, back = 0, -int(self._places[:, 0].min())
-        for run in self.runs:
-            step = frames_per_chunk(self.backend, run)
-            for start in range(back, len(run.frames), step):
-                if chunk := self._chunk(run, start - back, min(start + step, len(run.frames))):
-                    size += len(chunk.cells) + len(chunk.where)
-                    kept = [*kept, chunk] if size <= _MOST_KEPT else []
-                    yield chunk
-        self._kept = kept if size <= _MOST_KEPT else None
+        cache: list[_Chunk] = []
+        size = 0
+        for chunk in self._prepare_chunks():
+            size += len(chunk.cells) + len(chunk.where)
+            if size <= _MOST_CACHED_BYTES:
+                cache.append(chunk)
+            else:
+                cache.clear()
+            yield chunk
+        if size <= _MOST_CACHED_BYTES:
+            self._cached_chunks = cache
 
-    def _chunk(self, run: Run, start: int, stop: int) -> _Chunk | None:
-        backend, ndim = self.backend, len(self.boundary)
-        cells, missing = self.classes.encode(backend, stretch(backend, run.frames, start, stop))
-        mask = None if run.mask is None else run.mask[start:stop].astype(bool, copy=False)
-        low, high = -self._places.min(axis=0), self._places.max(axis=0)
-        for axis, kind in enumerate(self.boundary, -ndim):
+    def _prepare_chunks(self) -> Iterator[_Chunk]:
+        """Chunks overlap by the frames that a sample looks back, so each target is in one."""
+        overlap = -int(self._displacements[:, 0].min())
+        for recording in self.recordings:
+            length = len(recording.frames)
+            step = recording.frames_per_chunk(self.backend)
+            for first_target in range(overlap, length, step):
+                stop = min(first_target + step, length)
+                chunk = self._prepare_chunk(recording, first_target - overlap, stop)
+                if chunk is not None:
+                    yield chunk
+
+    def _prepare_chunk(self, recording: Recording, start: int, stop: int) -> _Chunk | None:
+        """The samples that lie within some frames, or None if those are too small to hold one."""
+        backend = self.backend
+        ndim = len(self.boundary)
+        cells, missing = self.classes.encode(backend, recording.read(backend, start, stop))
+        mask = recording.mask
+        if mask is not None:
+            mask = mask[start:stop].astype(bool, copy=False)
+
+        # How far a sample reaches from its target, along time and each space axis.
+        before = -self._displacements.min(axis=0)
+        after = self._displacements.max(axis=0)
+        for axis, kind in enumerate(self.boundary, start=-ndim):
             if kind:
-                low[axis] = high[axis] = reach = int(max(low[axis], high[axis]))
+                reach = int(max(before[axis], after[axis]))
+                before[axis] = after[axis] = reach
                 cells, missing, mask = (
-                    None if a is None else padded(backend, a, axis, reach, kind)
-                    for a in (cells, missing, mask)
+                    None if array is None else padded(backend, array, axis, reach, kind)
+                    for array in (cells, missing, mask)
                 )
         lengths = np.array([cells.shape[0], *cells.shape[-ndim:]])
-        if (low + high >= lengths).any():
+        if (before + after >= lengths).any():
             return None
 
-        def around(place: np.ndarray) -> tuple[slice, ...]:
-            time, *space = map(slice, (low + place).tolist(), (lengths - high + place).tolist())
-            return time, *[slice(0, None)] * (cells.ndim - ndim - 1), *space
+        def window(displacement: np.ndarray) -> tuple[slice, ...]:
+            """The cells that lie at a displacement from the targets."""
+            starts = before + displacement
+            stops = lengths - after + displacement
+            time, *space = map(slice, starts.tolist(), stops.tolist())
+            batch = [slice(0, None)] * (cells.ndim - ndim - 1)
+            return time, *batch, *space
 
-        targets = around(self._places[TARGET])
+        targets = window(self._displacements[TARGET])
         valid = backend.xp.full(cells[targets].shape, True, bool) if mask is None else mask[targets]
-        for place in () if missing is None else np.unique(self._places, axis=0):
-            valid = valid & ~missing[around(place)]
-        where = backend.assign(backend.xp.zeros(cells.shape, bool), targets, valid).ravel()
-        strides = [math.prod(cells.shape[axis:][1:]) for axis in (0, *range(-ndim, 0))]
-        shifts = self._places @ strides
-        first, last = -int(shifts.min()), len(where) - int(shifts.max())
-        return _Chunk(cells.ravel(), (shifts + first).tolist(), where[first:last])
+        if missing is not None:
+            for displacement in np.unique(self._displacements, axis=0):
+                valid = valid & ~missing[window(displacement)]
+        is_target = backend.assign(backend.xp.zeros(cells.shape, bool), targets, valid)
+        return self._flatten(cells, is_target)
+
+    def _flatten(self, cells: Array, is_target: Array) -> _Chunk:
+        """Make a chunk of two arrays `(time, *batch, *space)`, in which no shift leaves `cells`."""
+        space_axes = range(cells.ndim - len(self.boundary), cells.ndim)
+        strides = [math.prod(cells.shape[axis + 1 :]) for axis in (0, *space_axes)]
+        shifts = self._displacements @ strides
+        first = -int(shifts.min())
+        last = is_target.size - int(shifts.max())
+        return _Chunk(cells.ravel(), (shifts + first).tolist(), is_target.ravel()[first:last])
+
+
+def _stratified(rng: np.random.Generator, length: int, spacing: float) -> np.ndarray:
+    """Stratified sampling: a random position in each interval of `spacing`, below `length`."""
+    if spacing == 1:
+        return np.arange(length)
+    phase = rng.random() - 1
+    edges = (np.arange(phase, length / spacing) * spacing).astype(np.intp)
+    widths = np.diff(edges)
+    positions = edges[:-1] + (rng.random(len(widths)) * widths).astype(np.intp)
+    return positions[positions >= 0]

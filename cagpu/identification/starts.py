@@ -6,97 +6,138 @@ from itertools import combinations
 
 import numpy as np
 
-from cagpu.identification.samples import TARGET, Rows
+from cagpu.identification.samples import TARGET, GatheredSamples
 from cagpu_backends.operations import Offset
 
+# The samples on which XORs are tried. More find noisier ones, and take longer.
 _PARITY_SAMPLES = 4096
-# The most candidates among which all sets of each size are tried.
-_PARITY_CANDIDATES = {2: 2000, 3: 200, 4: 64}
+# For each number of cells in an XOR, the most candidates among which all such sets are tried.
+_MOST_PARITY_CANDIDATES = {2: 2000, 3: 200, 4: 64}
+# With this many more equations than unknowns, one system in a million is solvable by chance.
+_SPARE_EQUATIONS = 20
+_MOST_EXACT_CELLS = 24
 
 
-def shapes(candidates: Sequence[Offset]) -> list[tuple[int, ...]]:
-    """Each box, diamond and disc around the centre in the newest frame, without the centre."""
-    lag, *axes = np.abs(candidates).T
-    found = {
-        tuple(np.flatnonzero((lag == 0) & (distance > 0) & (distance <= radius)).tolist())
-        for distance in (
-            np.max(axes, axis=0),
-            np.sum(axes, axis=0),
-            np.sum(np.square(axes), axis=0),
-        )
-        for radius in np.unique(distance)
-    }
-    return sorted(filter(None, found), key=lambda cells: (len(cells), cells))
+def regular_neighbourhoods(candidates: Sequence[Offset]) -> list[tuple[int, ...]]:
+    """Each box, diamond and disc in the newest frame, without its centre; the smallest first."""
+    lags, *axes = np.abs(candidates).T
+    chebyshev = np.max(axes, axis=0)
+    manhattan = np.sum(axes, axis=0)
+    squared_euclidean = np.sum(np.square(axes), axis=0)
+    found = set()
+    for distances in (chebyshev, manhattan, squared_euclidean):
+        for radius in np.unique(distances):
+            is_inside = (lags == 0) & (distances > 0) & (distances <= radius)
+            if is_inside.any():
+                found.add(tuple(np.flatnonzero(is_inside).tolist()))
+    return sorted(found, key=lambda cells: (len(cells), cells))
 
 
-def parities(rows: Rows) -> Iterator[tuple[int, ...]]:
+def parities(samples: GatheredSamples) -> Iterator[tuple[int, ...]]:
     """Sets of two-state cells whose XOR the target follows: exactly, or better than by chance."""
-    cells = rows.cells[:, :: max(1, rows.size // _PARITY_SAMPLES)]
-    size, candidates = cells.shape[1], len(cells) - 2
-    bits = np.packbits(np.pad(cells, ((0, 0), (0, -size % 64))), axis=1).view(np.uint64)
-    if size > candidates + 20 and (exact := _solved(bits, size)):
-        yield exact
-    sets = [
-        np.array(list(combinations(range(candidates), n)), int).reshape(-1, n)
-        for n in (1, 2)[: 1 + (candidates <= 200)]
-    ]
-    sums = [np.bitwise_xor.reduce(bits[each], axis=1) for each in sets]
-    for order in (n for n, most in _PARITY_CANDIDATES.items() if n <= candidates <= most):
-        head, tail = order // 2 - 1, (order + 1) // 2 - 1
-        best, found = 0, ()
-        for first, value in zip(sets[head], sums[head] ^ bits[TARGET], strict=True):
-            later = np.searchsorted(sets[tail][:, 0], first[-1], side="right")
-            bias = np.abs(
-                size - 2 * np.bitwise_count(sums[tail][later:] ^ value).sum(axis=1, dtype=np.int32)
-            )
-            if len(bias) and bias.max() > best:
-                best = bias.max()
-                found = (*first.tolist(), *sets[tail][later + bias.argmax()].tolist())
-        if best / math.sqrt(size) > math.sqrt(2 * order * math.log(candidates)) + 1:
-            yield found
-
-
-def _solved(bits: np.ndarray, size: int) -> tuple[int, ...]:
-    """Eliminate over GF(2): the candidates that XOR to the target, or to its inverse."""
-    *columns, _, target = (int.from_bytes(row.tobytes(), "big") >> -size % 64 for row in bits)
-    basis: dict[int, tuple[int, int]] = {}
-    for number, column in enumerate([*columns, (1 << size) - 1, target]):
-        used = 1 << number
-        while column.bit_length() in basis:
-            other, others_used = basis[column.bit_length()]
-            column, used = column ^ other, used ^ others_used
-        if column:
-            basis[column.bit_length()] = column, used
-    return () if column else tuple(cell for cell in range(len(columns)) if used >> cell & 1)
-
-
-def exact_cells(rows: Rows, order: Sequence[int]) -> tuple[int, ...] | None:
-    """The fewest of the nearest cells that leave no error, unless that is no surprise.
-
-    On thin data a score may prefer a few errors to more cells, yet exact data must be replayed.
-    """
-    cells: list[int] = []
-    for cell, (patterns, exact) in zip(order, _refinements(rows, order), strict=True):
-        cells.append(cell)
-        if 2 * patterns > rows.size or len(cells) > 24:
-            return None
+    cells = samples.cells[:, :: max(1, samples.size // _PARITY_SAMPLES)]
+    size = cells.shape[1]
+    candidate_count = len(cells) - 2  # all but CENTRE and TARGET
+    in_whole_words = np.pad(cells, ((0, 0), (0, -size % 64)))
+    bits = np.packbits(in_whole_words, axis=1).view(np.uint64)
+    if size > candidate_count + _SPARE_EQUATIONS:
+        exact = _exact_parity(bits, size)
         if exact:
-            break
-    else:
-        return None
-    for cell in cells[::-1]:
-        rest = [each for each in cells if each != cell]
-        if any(exact for _, exact in _refinements(rows, rest)):
-            cells = rest
-    return tuple(sorted(cells))
+            yield exact
+    for order, most_candidates in _MOST_PARITY_CANDIDATES.items():
+        if not order <= candidate_count <= most_candidates:
+            continue
+        best, bias = _most_biased_parity(bits, size, order)
+        # In standard deviations, the greatest bias that chance gives among so many sets.
+        by_chance = math.sqrt(2 * order * math.log(candidate_count))
+        if bias / math.sqrt(size) > by_chance + 1:
+            yield best
 
 
-def _refinements(rows: Rows, cells: Sequence[int]) -> Iterator[tuple[int, bool]]:
-    """After each further cell: the distinct patterns, and whether each has one outcome."""
-    labels, target = np.zeros(rows.size, np.intp), rows.cells[TARGET]
+def _most_biased_parity(bits: np.ndarray, size: int, order: int) -> tuple[tuple[int, ...], int]:
+    """The `order` candidates whose XOR best follows the target or its inverse, and their bias.
+
+    `bits[cell, word]` holds `size` samples. The bias is |agreements - disagreements|. Each set is
+    split into a head and a tail of later cells, and all tails of a head are tried at once.
+    """
+    heads, head_xors = _all_xors(bits, order // 2)
+    tails, tail_xors = _all_xors(bits, order - order // 2)
+    best: tuple[int, ...] = ()
+    best_bias = 0
+    for head, remainder in zip(heads, head_xors ^ bits[TARGET], strict=True):
+        first_tail = np.searchsorted(tails[:, 0], head[-1], side="right")
+        differing = tail_xors[first_tail:] ^ remainder
+        disagreements = np.bitwise_count(differing).sum(axis=1, dtype=np.int32)
+        biases = np.abs(size - 2 * disagreements)
+        if len(biases) and biases.max() > best_bias:
+            best_bias = int(biases.max())
+            best = (*head.tolist(), *tails[first_tail + biases.argmax()].tolist())
+    return best, best_bias
+
+
+def _all_xors(bits: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
+    """All sets of so many candidates in order, `[set, cell]`, and their XORs, `[set, word]`."""
+    sets = np.array(list(combinations(range(len(bits) - 2), cells)))
+    return sets, np.bitwise_xor.reduce(bits[sets], axis=1)
+
+
+def _exact_parity(bits: np.ndarray, size: int) -> tuple[int, ...]:
+    """The candidates that XOR to the target or to its inverse, or () if none do.
+
+    This is Gaussian elimination over GF(2), on integers that have a bit for each sample.
+    """
+    padding = -size % 64
+    *candidates, _, target = (int.from_bytes(row.tobytes(), "big") >> padding for row in bits)
+    all_ones = (1 << size) - 1
+    # By its leading bit: a vector, and the set of given vectors whose XOR it is, as a bit mask.
+    basis: dict[int, tuple[int, int]] = {}
+    for number, vector in enumerate([*candidates, all_ones, target]):
+        used = 1 << number
+        while vector.bit_length() in basis:
+            pivot, used_by_pivot = basis[vector.bit_length()]
+            vector ^= pivot
+            used ^= used_by_pivot
+        if vector:
+            basis[vector.bit_length()] = vector, used
+    if vector:  # something is left of the target, which came last
+        return ()
+    return tuple(cell for cell in range(len(candidates)) if (used >> cell) & 1)
+
+
+def exact_cells(samples: GatheredSamples, nearest_first: Sequence[int]) -> tuple[int, ...] | None:
+    """The fewest of the nearest cells that leave no error.
+
+    None if there are no such cells, or if most of their patterns occur once, so that it is no
+    surprise. On thin data a score may prefer a few errors to more cells, yet exact data must be
+    replayed.
+    """
+    for size, (patterns, is_exact) in enumerate(_refinements(samples, nearest_first), start=1):
+        if 2 * patterns > samples.size or size > _MOST_EXACT_CELLS:
+            return None
+        if is_exact:
+            return _without_redundant(samples, nearest_first[:size])
+    return None
+
+
+def _without_redundant(samples: GatheredSamples, cells: Sequence[int]) -> tuple[int, ...]:
+    """Those of some cells without which there would be errors. The last are tried first."""
+    needed = list(cells)
+    for cell in reversed(cells):
+        others = [each for each in needed if each != cell]
+        if any(is_exact for _, is_exact in _refinements(samples, others)):
+            needed = others
+    return tuple(sorted(needed))
+
+
+def _refinements(samples: GatheredSamples, cells: Sequence[int]) -> Iterator[tuple[int, bool]]:
+    """After each further cell: how many patterns occur, and whether each has a single outcome."""
+    targets = samples.cells[TARGET]
+    patterns = np.zeros(samples.size, np.intp)
     for cell in cells:
-        labels = labels * rows.states + rows.cells[cell]
-        numbers = np.cumsum(np.bincount(labels) > 0)
-        labels, outcomes = numbers[labels] - 1, np.empty(numbers[-1], np.uint8)
-        outcomes[labels] = target
-        yield len(outcomes), bool((outcomes[labels] == target).all())
+        patterns = patterns * samples.states + samples.cells[cell]
+        # Numbering only those that occur keeps the patterns below the number of samples.
+        ranks = np.cumsum(np.bincount(patterns) > 0)
+        patterns = ranks[patterns] - 1
+        last_outcome = np.empty(ranks[-1], np.uint8)
+        last_outcome[patterns] = targets
+        yield len(last_outcome), bool((last_outcome[patterns] == targets).all())

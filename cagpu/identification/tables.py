@@ -1,4 +1,7 @@
-"""Tables of counts, `[next state, pattern]`, and what follows from them alone."""
+"""Tables of counts, `[outcome, pattern]`: how to make and merge them, and how well they predict.
+
+A pattern is a number with a digit for each of its cells, the first cell's lowest.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,90 +12,104 @@ import numpy as np
 from cagpu.counting import Label
 from cagpu.identification.samples import Samples
 
-_ALPHAS = 4.0 ** np.arange(-5, 12)
+# The concentrations of a symmetric Dirichlet prior, from nearly deterministic to nearly uniform.
+_CONCENTRATIONS = 4.0 ** np.arange(-5, 12)
 # Counts below this have their lnΓ tabulated; from here on Stirling's series is exact enough.
 _TABULATED = 256
+# The bins of one pass of `count_with_each`. More save passes, but cost more to clear and add up.
+_FEWEST_BINS = 1 << 10
+_MOST_BINS = 1 << 17
 
 
-def patterns_of(cells: Sequence[int], states: int) -> Label:
-    """The label of the pattern on some cells, the first in the lowest digit."""
-    return Label(states ** len(cells), [(cell, states**place) for place, cell in enumerate(cells)])
+def pattern_label(cells: Sequence[int], states: int) -> Label:
+    """The label that is the pattern on some cells."""
+    digits = [(cell, states**place) for place, cell in enumerate(cells)]
+    return Label(states ** len(cells), states=digits)
 
 
-def without(counts: np.ndarray, place: int, states: int) -> np.ndarray:
-    """Merge the patterns that differ only in one digit."""
-    digits = counts.reshape(-1, states, states**place)
-    if states**place < 8:  # NumPy is slow along so short an axis, so let it run along the other
-        merged = np.empty((len(digits), states**place), counts.dtype)
-        for low in range(states**place):
-            merged[:, low] = sum((digits[:, i, low] for i in range(1, states)), digits[:, 0, low])
-    else:
-        merged = sum((digits[:, i] for i in range(1, states)), digits[:, 0])
+def sum_out(counts: np.ndarray, place: int, states: int) -> np.ndarray:
+    """Marginalise over one cell: merge the patterns that differ only in the digit at `place`."""
+    lower_patterns = states**place
+    split = counts.reshape(-1, states, lower_patterns)
+    first, *rest = (split[:, digit] for digit in range(states))
+    if lower_patterns >= 8:
+        return sum(rest, first).reshape(len(counts), -1)
+    # NumPy is slow along so short a last axis, so let it run along the other.
+    merged = np.empty(first.shape, counts.dtype)
+    for lower in range(lower_patterns):
+        merged[:, lower] = sum((each[:, lower] for each in rest), first[:, lower])
     return merged.reshape(len(counts), -1)
 
 
 def errors(counts: np.ndarray) -> int:
-    """The samples that the likeliest outcome of each pattern gets wrong."""
+    """The number of samples that the likeliest outcome of each pattern gets wrong."""
     if len(counts) == 2:
         return int(np.minimum(*counts).sum(dtype=counts.dtype))
     return int(counts.sum() - counts.max(axis=0).sum())
 
 
-def with_each(samples: Samples, base: Label, extras: Sequence[int]) -> Iterator[np.ndarray]:
-    """For each extra cell, the counts `[next state, its state, base label]`.
+def count_with_each(samples: Samples, base: Label, extras: Sequence[int]) -> Iterator[np.ndarray]:
+    """For each extra cell, the counts `[outcome, that cell's state, base label]`.
 
-    Several are counted in one pass, and then told apart by halving.
+    Several extra cells are counted jointly in one pass, and then told apart by marginalising.
     """
-    k, room = samples.states, min(max(samples.size // 4, 1 << 10), 1 << 17)
-    group = max(1, int(np.log(max(room / (base.bins * k), 1)) / np.log(k)))
-    for start in range(0, len(extras), group):
-        cells = extras[start : start + group]
-        terms = [(cell, base.bins * k**place) for place, cell in enumerate(cells)]
-        counts = samples.count(
-            replace(base, bins=base.bins * k ** len(cells), states=[*base.states, *terms])
-        )
-        yield from _halved(counts.reshape(k, -1, base.bins), len(cells))
+    states = samples.states
+    bins_per_pass = min(max(samples.size // 4, _FEWEST_BINS), _MOST_BINS)
+    extra_patterns = max(bins_per_pass / (base.bins * states), 1)
+    cells_per_pass = max(1, int(np.log(extra_patterns) / np.log(states)))
+    for start in range(0, len(extras), cells_per_pass):
+        cells = extras[start : start + cells_per_pass]
+        digits = [(cell, base.bins * states**place) for place, cell in enumerate(cells)]
+        joint = replace(base, bins=base.bins * states ** len(cells), states=[*base.states, *digits])
+        counts = samples.count(joint).reshape(states, -1, base.bins)
+        yield from _marginals(counts, len(cells))
 
 
-def _halved(counts: np.ndarray, cells: int) -> Iterator[np.ndarray]:
+def _marginals(counts: np.ndarray, cells: int) -> Iterator[np.ndarray]:
+    """Split counts `[outcome, pattern, base label]` into those of each cell, by halving."""
     if cells == 1:
         yield counts
         return
-    k, _, bins = counts.shape
-    split = counts.reshape(k, -1, k ** (cells // 2), bins)
-    yield from _halved(np.einsum("yhlb->ylb", split), cells // 2)
-    yield from _halved(np.einsum("yhlb->yhb", split), cells - cells // 2)
+    states, _, bins = counts.shape
+    low_cells = cells // 2
+    split = counts.reshape(states, -1, states**low_cells, bins)  # [outcome, high, low, base]
+    yield from _marginals(np.einsum("ohlb->olb", split), low_cells)
+    yield from _marginals(np.einsum("ohlb->ohb", split), cells - low_cells)
 
 
 def evidence(counts: np.ndarray) -> float:
-    """The log probability of the outcomes, if each pattern draws its odds from a Dirichlet prior.
+    """The log marginal likelihood of the outcomes, with a Dirichlet prior for each pattern.
 
-    The prior's strength is the best of several, from nearly deterministic to uniform.
+    The prior's concentration is the best of several, and the same for all patterns.
     """
     totals = counts.sum(axis=0, dtype=counts.dtype)
-    return float((_rising(counts.ravel(), 1) - _rising(totals, len(counts))).max())
+    numerators = _log_rising_factorials(counts.ravel(), scale=1)
+    denominators = _log_rising_factorials(totals, scale=len(counts))
+    return float((numerators - denominators).max())
 
 
-def _rising(counts: np.ndarray, scale: int) -> np.ndarray:
-    """The sum over counts of lnΓ(count + a) - lnΓ(a), for each a in `scale * _ALPHAS`."""
+def _log_rising_factorials(counts: np.ndarray, scale: int) -> np.ndarray:
+    """The sum over counts of lnΓ(count + a) - lnΓ(a), for each a in `scale * _CONCENTRATIONS`."""
     table, constant = _tabulated(scale)
-    often = np.bincount(np.minimum(counts, _TABULATED), minlength=_TABULATED + 1)
-    small = often[:-1] @ table
-    if not often[-1]:
-        return small
-    return (
-        small
-        + _stirling(counts[counts >= _TABULATED, None] + scale * _ALPHAS).sum(axis=0)
-        + often[-1] * constant
-    )
+    frequencies = np.bincount(np.minimum(counts, _TABULATED), minlength=_TABULATED + 1)
+    of_small_counts = frequencies[:-1] @ table
+    if not frequencies[-1]:
+        return of_small_counts
+    large_counts = counts[counts >= _TABULATED]
+    of_large_counts = _stirling(large_counts[:, None] + scale * _CONCENTRATIONS).sum(axis=0)
+    return of_small_counts + of_large_counts + len(large_counts) * constant
 
 
 def _stirling(x: np.ndarray) -> np.ndarray:
+    """lnΓ(x) by Stirling's series, without its constant."""
     return (x - 0.5) * np.log(x) - x + 1 / (12 * x)
 
 
 @cache
 def _tabulated(scale: int) -> tuple[np.ndarray, np.ndarray]:
-    """The values for small counts, and the constant that joins Stirling's series to them."""
-    steps = np.log(np.arange(_TABULATED)[:, None] + scale * _ALPHAS)
-    return steps.cumsum(axis=0) - steps, steps.sum(axis=0) - _stirling(_TABULATED + scale * _ALPHAS)
+    """lnΓ(count + a) - lnΓ(a) as `[small count, a]`, and what `_stirling` lacks for each a."""
+    concentrations = scale * _CONCENTRATIONS
+    log_factors = np.log(np.arange(_TABULATED)[:, None] + concentrations)
+    table = log_factors.cumsum(axis=0) - log_factors
+    constant = log_factors.sum(axis=0) - _stirling(_TABULATED + concentrations)
+    return table, constant

@@ -46,14 +46,8 @@ def test_the_papers_second_table_and_its_criterion():
 
 def test_a_loose_tolerance_stops_early():
     problem = scenarios.example_1(0)
-    assert (
-        len(
-            ca.identify(
-                problem.frames, method="incremental", tolerance=0.5, **problem.options
-            ).offsets
-        )
-        <= 1
-    )
+    found = ca.identify(problem.frames, method="incremental", tolerance=0.5, **problem.options)
+    assert len(found.offsets) <= 1
 
 
 @pytest.mark.parametrize(
@@ -85,8 +79,10 @@ def test_life_like_rules_come_back(births, survivals):
 
 @pytest.mark.parametrize("boundary", [None, "periodic", "fixed", "reflect", ("edge", None)])
 def test_counts_match_a_naive_tally(backend, boundary, monkeypatch):
-    monkeypatch.setattr(recordings, "CHUNK", 200)
-    frames, mask, offsets = soup((6, 2, 7, 9), 3), soup((6, 2, 7, 9), 4, 1) > 0, [(0, 1), (-2, 0)]
+    monkeypatch.setattr(recordings, "HOST_CHUNK_CELLS", 200)
+    frames = soup((6, 2, 7, 9), 3)
+    mask = soup(frames.shape, 4, 1) > 0
+    offsets = [(0, 1), (-2, 0)]
     frames[2, 0, 3, 4] = 9
     kinds = boundary if isinstance(boundary, tuple) else (boundary,) * 2
     inside = [kind or "fixed" for kind in kinds]
@@ -111,7 +107,8 @@ def test_counts_match_a_naive_tally(backend, boundary, monkeypatch):
 @pytest.mark.parametrize("name", ["Life, 2% misread", "land use: rare copying"])
 def test_every_backend_gives_the_same_answer(backend, name):
     problem = SCENARIOS[name](0)
-    frames, options = problem.frames[:, :170, :170], {**problem.options, "radius": 1}
+    frames = problem.frames[:, :170, :170]
+    options = {**problem.options, "radius": 1}
     found = ca.identify(backend.asarray(frames), **options)
     expected = ca.identify(frames, **options)
     assert str(found) == str(expected)
@@ -143,18 +140,16 @@ def test_exact_data_is_replayed(name):
 def test_probabilities_are_recovered_and_run():
     found = ca.identify(run("domany-kinzel,p1=0.8,p2=0.6", 2000, 60, seed=0))
     assert found.probabilities[:, 1] == pytest.approx([0, 0.8, 0.8, 0.6], abs=0.01)
-    assert ca.evolve(np.ones(20_000), found.stochastic_rule, seed=0).mean() == pytest.approx(
-        0.6, abs=0.02
-    )
+    later = ca.evolve(np.ones(20_000), found.stochastic_rule, seed=0)
+    assert later.mean() == pytest.approx(0.6, abs=0.02)
 
 
 def test_pure_noise_has_no_cells_and_one_row_of_probabilities():
     found = ca.identify(np.random.default_rng(0).random((20, 40, 40)) < 0.3)
     assert (found.offsets, found.notation) == ((), None)
     assert found.probabilities.tolist() == [pytest.approx([0.7, 0.3], abs=0.01)]
-    assert ca.evolve(np.zeros((99, 99)), found.stochastic_rule, seed=0).mean() == pytest.approx(
-        0.3, abs=0.02
-    )
+    later = ca.evolve(np.zeros((99, 99)), found.stochastic_rule, seed=0)
+    assert later.mean() == pytest.approx(0.3, abs=0.02)
 
 
 def test_the_misread_share_is_estimated():
@@ -192,31 +187,31 @@ def test_forecasts_of_coded_maps_change_as_much_as_the_maps_did(step):
 
 def test_a_rule_on_the_count_of_each_class_with_large_codes_and_a_masked_array():
     def plurality(cells):
-        return np.array([sum(neighbour(cells, o) == n for o in MOORE) for n in range(4)]).argmax(
-            axis=0
-        )
+        around = np.array([neighbour(cells, offset) for offset in MOORE])
+        votes = [np.sum(around == state, axis=0) for state in range(4)]
+        return np.argmax(votes, axis=0)
 
-    codes, first = np.array([111, 211, 312, 523], np.int16), soup((200, 200), 4)
+    codes = np.array([111, 211, 312, 523], np.int16)
+    first = soup((200, 200), 4)
     frames = np.ma.masked_array(codes[np.array([first, plurality(first)])])
     frames[:, :9, :9] = np.ma.masked
-    found, fresh = ca.identify(frames, radius=1), soup((30, 30), 4, seed=1)
+    found = ca.identify(frames, radius=1)
     assert (len(found.offsets), found.error_rate) == (9, 0)
-    assert (
-        np.mean(found.forecast(codes[fresh], boundary="periodic") != codes[plurality(fresh)]) < 0.01
-    )
+    fresh = soup((30, 30), 4, seed=1)
+    forecast = found.forecast(codes[fresh], boundary="periodic")
+    assert np.mean(forecast != codes[plurality(fresh)]) < 0.01
     assert_same(found.forecast(frames[0]).mask, frames[0].mask)
 
 
 def test_memory_does_not_grow_with_a_memory_mapped_history(tmp_path, monkeypatch):
-    monkeypatch.setattr(recordings, "CHUNK", 1 << 18)
-    monkeypatch.setattr(samples, "_MOST_KEPT", 1 << 20)
+    monkeypatch.setattr(recordings, "HOST_CHUNK_CELLS", 1 << 18)
+    monkeypatch.setattr(samples, "_MOST_CACHED_BYTES", 1 << 20)
     peaks = []
     for steps in (200, 200, 1600):  # the first compiles
         np.save(tmp_path / "frames.npy", run(30, 10_000, steps, seed=0, noise=0.1))
         tracemalloc.start()
-        assert (
-            ca.identify(np.load(tmp_path / "frames.npy", mmap_mode="r"), radius=2).notation == "W30"
-        )
+        mapped = np.load(tmp_path / "frames.npy", mmap_mode="r")
+        assert ca.identify(mapped, radius=2).notation == "W30"
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]
@@ -237,6 +232,7 @@ def test_memory_does_not_grow_with_a_memory_mapped_history(tmp_path, monkeypatch
         (soup((3, 9, 9)), {"radius": 99}, "1,000 candidates"),
         (soup((3, 9)), {"radius": 5}, "No cell is a target"),
         (soup((3, 9)), {"mask": soup((2, 9))}, "mask has shape"),
+        (soup((3, 9)), {"mask": []}, "mask has shape"),
         (soup((3, 9)), {"candidates": [(2, 0)], "lags": 2}, "how far back"),
         (soup((3, 9)), {"method": "best"}, "'best'"),
         (soup((3, 9)), {"boundary": "wrap"}, "'wrap'"),
@@ -273,7 +269,5 @@ def test_masks_in_a_list_of_frames_are_honoured():
 def test_land_beside_nodata_develops_too():
     frames = run("B12345678/S012345678,async=0.1", (60, 60), 5, seed=0, density=0.1).astype(int)
     frames[:, :, 30] = -1
-    assert (
-        ca.identify(frames, nodata=-1, radius=1).forecast(frames[-1], 60, seed=0)[:, 29].mean()
-        > 0.9
-    )
+    found = ca.identify(frames, nodata=-1, radius=1)
+    assert found.forecast(frames[-1], 60, seed=0)[:, 29].mean() > 0.9
