@@ -15,6 +15,7 @@ Colours = tuple[tuple[int, tuple[int, int, int]], ...]
 """States, each with its red, green and blue."""
 SUFFIXES = (".rule", ".table", ".tree")
 _READERS = {"@TABLE": read_table, "@TREE": read_tree}
+_AFTER_NUMBERS = re.compile(r"[^\d\s,]")
 # Where Golly keeps a user's own rules on Linux, macOS and Windows, and where packages put its own.
 _INSTALLED = (
     "~/.golly/Rules",
@@ -39,9 +40,13 @@ def find(name: str, folders: Sequence[str]) -> Path | None:
     """The file for a rule's name. Only listings are searched, so a name never acts as a path."""
     for folder in filter(os.path.isdir, folders):
         files = os.listdir(folder)
-        for wanted in (name + suffix for suffix in SUFFIXES):
-            if found := [file for file in files if file.lower() == wanted.lower()]:
-                return Path(folder, wanted if wanted in found else min(found))
+        for suffix in SUFFIXES:
+            wanted = name + suffix
+            if wanted in files:
+                return Path(folder, wanted)
+            in_other_case = [file for file in files if file.lower() == wanted.lower()]
+            if in_other_case:
+                return Path(folder, min(in_other_case))
     return None
 
 
@@ -53,37 +58,50 @@ def read(path: Path) -> tuple[Update, Colours]:
 
 @lru_cache(maxsize=16)
 def parse(text: str) -> tuple[Update, Colours]:
-    """Read the text of a file."""
+    """Read the rule and the colours in the text of a file."""
+    sections = _split_sections(text)
+    for title, lines in sections.items():
+        if title in _READERS:
+            update = _READERS[title](lines)
+            return update, _read_colours(sections.get("@COLORS", []), update.states)
+    raise ValueError("it has no @TABLE or @TREE section, so it defines no rule")
+
+
+def _split_sections(text: str) -> dict[str, list[Line]]:
+    """The lines under each title, without comments. Of two sections of one title, the first."""
     sections: dict[str, list[Line]] = {}
-    lines = untitled = list[Line]()
+    untitled: list[Line] = []
+    section = untitled
     for number, line in numbered_lines(text):
+        content = line.partition("#")[0].strip()
         if line.startswith("@"):
-            sections.setdefault(line.split()[0].upper(), lines := [])
-        elif line := line.partition("#")[0].strip():
-            lines.append(Line(number, line))
-    if not sections and untitled:  # a .table or .tree file is one section, without its title
-        sections["@TREE" if untitled[0].text.lower().startswith("num_") else "@TABLE"] = untitled
-    kind = next((name for name in sections if name in _READERS), None)
-    if not kind:
-        raise ValueError("it has no @TABLE or @TREE section, so it defines no rule")
-    update = _READERS[kind](sections[kind])
-    return update, _colours(sections.get("@COLORS", []), update.states)
+            section = []
+            sections.setdefault(line.split()[0].upper(), section)
+        elif content:
+            section.append(Line(number, content))
+    if untitled and not sections:  # a .table or .tree file is one section, without its title
+        is_tree = untitled[0].text.lower().startswith("num_")
+        return {"@TREE" if is_tree else "@TABLE": untitled}
+    return sections
 
 
-def _colours(lines: list[Line], states: int) -> Colours:
+def _read_colours(lines: list[Line], states: int) -> Colours:
+    """Read lines of a state and its colour, or of two colours: a gradient over the live states."""
     colours = {}
     for line in lines:
-        numbers = [int(n) for n in re.findall(r"\d{1,9}", re.split(r"[^\d\s,]", line.text)[0])]
+        leading_numbers = _AFTER_NUMBERS.split(line.text)[0]
+        numbers = [int(digits) for digits in re.findall(r"\d{1,9}", leading_numbers)]
         if len(numbers) in (4, 6) and max(numbers) > 255:
             raise LineError(line, "states and colours run from 0 to 255")
         if len(numbers) == 4:
             colours[numbers[0]] = numbers[1:]
-        elif len(numbers) == 6:  # a gradient over the live states
+        elif len(numbers) == 6:
+            channels = list(zip(numbers[:3], numbers[3:], strict=True))
             for state in range(1, states):
                 share = (state - 1) / max(states - 2, 1)
-                colours[state] = [
-                    round(a + (b - a) * share) for a, b in zip(numbers, numbers[3:], strict=False)
-                ]
+                colours[state] = [round(start + (end - start) * share) for start, end in channels]
     return tuple(
-        (state, (r, g, b)) for state, (r, g, b) in sorted(colours.items()) if state < states
+        (state, (red, green, blue))
+        for state, (red, green, blue) in sorted(colours.items())
+        if state < states
     )

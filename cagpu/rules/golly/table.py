@@ -7,60 +7,76 @@ from collections.abc import Iterator
 from itertools import chain, product
 
 from cagpu.files import Line, LineError
-from cagpu.rules.golly.matching import Transition, decision_levels
+from cagpu.rules.golly.matching import States, Transition, decision_levels
 from cagpu.rules.simplify import by_tree
 from cagpu.rules.update import MOST_STATES, Update
 
+# The neighbours in the order in which a transition lists them: clockwise from north, or W and E.
 _RINGS = {
     "vonneumann": [(-1, 0), (0, 1), (1, 0), (0, -1)],
     "moore": [(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)],
     "hexagonal": [(-1, 0), (0, 1), (1, 1), (1, 0), (0, -1), (-1, -1)],
     "onedimensional": [(0, -1), (0, 1)],
 }
+_SETTING = re.compile(r"(?P<key>\w+)\s*:\s*(?P<value>\w+)")
+_VARIABLE = re.compile(r"var\s+(?P<name>[^\s=]+)\s*=\s*\{?(?P<members>[^{}]*)\}?", re.IGNORECASE)
+_SYMMETRY = re.compile(r"none|(?:rotate(?P<turns>[23468]))?(?P<reflect>reflect(?:_horizontal)?)?")
 # After variables and symmetries are written out.
 MOST_TRANSITIONS = 500_000
-States = frozenset[int]
 
 
 def read_table(lines: list[Line]) -> Update:
     """Read the settings, variables and transitions."""
-    table = _Table()
+    table = _TableReader()
     for line in lines:
         try:
-            table.read(line.text)
+            table.read_line(line.text)
         except ValueError as error:
             raise LineError(line, str(error)) from None
     if not table.states or not table.ring:
         raise ValueError("@TABLE needs the lines n_states: and neighborhood:")
-    anything = (frozenset(range(table.states)),) * len(table.ring)
-    stays = [((frozenset([state]), *anything), state) for state in range(table.states)]
+    # A cell that no line matches keeps its state.
+    any_neighbours = (frozenset(range(table.states)),) * len(table.ring)
+    defaults = [
+        Transition((frozenset([state]), *any_neighbours), state) for state in range(table.states)
+    ]
     levels = decision_levels(
-        [*table.transitions, *stays], table.states, table.symmetries == {"permute"}
+        [*table.transitions, *defaults],
+        table.states,
+        permutable=table.symmetries_used == {"permute"},
     )
     return by_tree(2, [(0, 0), *table.ring], levels)
 
 
-class _Table:
+class _TableReader:
+    """What the lines of a table have declared so far."""
+
     def __init__(self) -> None:
-        self.states, self.symmetry = 0, "none"
-        self.symmetries: set[str] = set()
+        self.states = 0
         self.ring: list[tuple[int, int]] = []
+        self.symmetry = "none"  # a table may change it between transitions
+        self.symmetries_used: set[str] = set()
         self.variables: dict[str, list[int]] = {}
         self.transitions: list[Transition] = []
 
-    def read(self, text: str) -> None:
-        if setting := re.fullmatch(r"(\w+)\s*:\s*(\w+)", text):
-            self.set(setting[1].lower(), setting[2].lower())
-        elif not self.states or not self.ring:
+    def read_line(self, text: str) -> None:
+        """Take in a setting, a variable or a transition."""
+        setting = _SETTING.fullmatch(text)
+        if setting:
+            self._apply_setting(setting["key"].lower(), setting["value"].lower())
+            return
+        if not self.states or not self.ring:
             raise ValueError("n_states: and neighborhood: must come first")
-        elif variable := re.fullmatch(r"var\s+([^\s=]+)\s*=\s*\{?([^{}]*)\}?", text, re.IGNORECASE):
-            members = map(self.states_of, variable[2].replace(",", " ").split())
-            self.variables[variable[1]] = list(dict.fromkeys(chain(*members)))
-        else:
-            words = text.replace(",", " ").split()
-            self.add(list(text) if len(words) == 1 else words)
+        variable = _VARIABLE.fullmatch(text)
+        if variable:
+            members = chain.from_iterable(map(self._states_of, _words_in(variable["members"])))
+            self.variables[variable["name"]] = list(dict.fromkeys(members))
+            return
+        words = _words_in(text)
+        # Without separators, each character is an entry.
+        self._add_transitions(list(text) if len(words) == 1 else words)
 
-    def set(self, key: str, value: str) -> None:
+    def _apply_setting(self, key: str, value: str) -> None:
         if key == "symmetries":
             self.symmetry = value
         elif self.transitions or self.variables:
@@ -75,53 +91,71 @@ class _Table:
                 "neighborhood is vonNeumann, Moore, hexagonal or oneDimensional"
             )
 
-    def states_of(self, word: str) -> list[int]:
+    def _states_of(self, word: str) -> list[int]:
+        """The states that a variable or a number stands for."""
         if word in self.variables:
             return self.variables[word]
         if not word.isdecimal() or int(word) >= self.states:
             raise ValueError(f"{word!r} is neither a variable nor a state below {self.states}")
         return [int(word)]
 
-    def add(self, words: list[str]) -> None:
+    def _add_transitions(self, words: list[str]) -> None:
+        """Add all that one line stands for. Its words are the centre, the ring and the result."""
         if len(words) != len(self.ring) + 2:
             raise ValueError(f"a transition has {len(self.ring) + 2} entries, not {len(words)}")
-        self.symmetries.add(self.symmetry)
-        sets = {word: frozenset(self.states_of(word)) for word in words}
-        bound = [word for word, uses in Counter(words).items() if uses > 1 and len(sets[word]) > 1]
-        if len(sets[words[-1]]) != 1 and words[-1] not in bound:
+        self.symmetries_used.add(self.symmetry)
+        allowed = {word: frozenset(self._states_of(word)) for word in words}
+        # A variable that occurs twice is bound: it has the same state in both places.
+        bound = [word for word in allowed if words.count(word) > 1 and len(allowed[word]) > 1]
+        if len(allowed[words[-1]]) != 1 and words[-1] not in bound:
             raise ValueError(
                 f"the result {words[-1]!r} must be a state, or a variable of this line"
             )
-        self.check_room(math.prod(len(sets[word]) for word in bound))
+        _check_count(len(self.transitions) + math.prod(len(allowed[word]) for word in bound))
         # Golly counts through the variables in the order of their names, the first fastest.
         bound.sort(reverse=True)
-        for values in product(*map(self.states_of, bound)):
-            sets |= {word: frozenset([value]) for word, value in zip(bound, values, strict=True)}
-            centre, *ring, (result,) = (sets[word] for word in words)
-            self.transitions += [((centre, *image), result) for image in self.images(ring)]
-            self.check_room(0)
-
-    def check_room(self, more: int) -> None:
-        if len(self.transitions) + more > MOST_TRANSITIONS:
-            raise ValueError(f"the table stands for more than {MOST_TRANSITIONS:,} transitions")
-
-    def images(self, ring: list[States]) -> list[tuple[States, ...]]:
-        """The distinct arrangements of the neighbours under the symmetry."""
-        size = len(ring)
-        if self.symmetry == "permute":
-            return list(_orders(Counter(ring)))
-        form = re.fullmatch(r"none|(?:rotate([23468]))?(reflect(?:_horizontal)?)?", self.symmetry)
-        if not form or size % int(form[1] or 1):
-            raise ValueError(f"symmetries:{self.symmetry} does not exist for this neighborhood")
-        mirrored = ring[::-1] if size == 2 else [ring[0], *ring[:0:-1]]
-        sides, turn = [ring, mirrored] if form[2] else [ring], size // int(form[1] or 1)
-        return list({(*side[n:], *side[:n]): None for side in sides for n in range(0, size, turn)})
+        for binding in product(*map(self._states_of, bound)):
+            for word, state in zip(bound, binding, strict=True):
+                allowed[word] = frozenset([state])
+            centre, *ring, (result,) = (allowed[word] for word in words)
+            for image in _symmetric_images(ring, self.symmetry):
+                self.transitions.append(Transition((centre, *image), result))
+            _check_count(len(self.transitions))
 
 
-def _orders(left: Counter[States]) -> Iterator[tuple[States, ...]]:
-    if not left.total():
+def _words_in(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def _check_count(transitions: int) -> None:
+    if transitions > MOST_TRANSITIONS:
+        raise ValueError(f"the table stands for more than {MOST_TRANSITIONS:,} transitions")
+
+
+def _symmetric_images(ring: list[States], symmetry: str) -> list[tuple[States, ...]]:
+    """The distinct arrangements of the neighbours under a symmetry."""
+    if symmetry == "permute":
+        return list(_distinct_permutations(Counter(ring)))
+    size = len(ring)
+    form = _SYMMETRY.fullmatch(symmetry)
+    turns = int(form["turns"] or 1) if form else 1
+    if not form or size % turns:
+        raise ValueError(f"symmetries:{symmetry} does not exist for this neighborhood")
+    sides = [ring]
+    if form["reflect"]:
+        # A mirror keeps north, which comes first in every ring but the one-dimensional.
+        sides.append(ring[::-1] if size == 2 else [ring[0], *reversed(ring[1:])])
+    starts = range(0, size, size // turns)
+    images = [(*side[start:], *side[:start]) for side in sides for start in starts]
+    return list(dict.fromkeys(images))
+
+
+def _distinct_permutations(unplaced: Counter[States]) -> Iterator[tuple[States, ...]]:
+    """Each order of a multiset, once."""
+    if not unplaced.total():
         yield ()
-    for first in [each for each, count in left.items() if count]:
-        left[first] -= 1
-        yield from ((first, *rest) for rest in _orders(left))
-        left[first] += 1
+    for first in [member for member, count in unplaced.items() if count]:
+        unplaced[first] -= 1
+        for rest in _distinct_permutations(unplaced):
+            yield (first, *rest)
+        unplaced[first] += 1
