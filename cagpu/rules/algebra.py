@@ -17,10 +17,12 @@ from cagpu_backends.operations import Offset
 
 Number = Any
 """A whole number for every cell, in whichever form the algebra keeps it."""
+DONT_CARE = -1
+"""The entry of a table for a case that cannot occur. A look-up may give anything there."""
 
 
 class NeedsIntegersError(Exception):
-    """A rule cannot be a circuit of sensible size."""
+    """A rule cannot be a circuit of sensible size, and so must be lowered to bytes."""
 
 
 class Algebra(ABC):
@@ -41,7 +43,7 @@ class Algebra(ABC):
 
     @abstractmethod
     def look_up(self, table: np.ndarray, *indices: Number) -> Number:
-        """`table[indices]`. An axis of length 1 ignores its index; -1 marks what cannot occur."""
+        """`table[indices]`. An axis of length 1 ignores its index. See also `DONT_CARE`."""
 
     @abstractmethod
     def equal(self, a: Number, b: Number) -> Number:
@@ -68,7 +70,7 @@ class Integers(Algebra):
     """An algebra whose numbers are unsigned 32-bit integers with Python's operators."""
 
     step: Number
-    """The steps taken since the generation in the scalars."""
+    """The steps taken so far in this call, which began at `Scalar.GENERATION`."""
 
     @abstractmethod
     def scalar(self, number: int) -> Number:
@@ -80,39 +82,46 @@ class Integers(Algebra):
 
     @abstractmethod
     def stream(self) -> Number:
-        """A grid's place in the user's batch."""
+        """The number of a grid's random stream: its place in the user's batch."""
 
     @abstractmethod
     def less(self, a: Number, b: Number) -> Number:
         """1 where `a < b`, or else 0."""
 
     def seed(self, word: int) -> Number:
-        """The low or the high word of a grid's seed."""
+        """The low (0) or the high (1) word of a grid's seed."""
         return self.scalar(Scalar.SEED + word)
 
     def position(self, axis: int) -> Number:
-        """A cell's coordinate in the user's grid."""
+        """A cell's coordinate plus that of the first cell: where it lies in the user's grid."""
         return self.coordinate(axis) + self.scalar(Scalar.AXES + 2 * axis)
 
     def parity(self, axis: int) -> Number:
-        return self.position(axis) + (self.scalar(Scalar.GENERATION) + self.step) & 1
+        position = self.position(axis)
+        generation = self.scalar(Scalar.GENERATION) + self.step
+        return (position + generation) & 1
 
     def draw(self, purpose: int) -> tuple[Number, Number]:
         """Two random words that depend on seed, purpose, generation and the cell's place alone."""
-        low = self.scalar(Scalar.GENERATION) + self.step
-        high = self.scalar(Scalar.GENERATION + 1) + self.less(low, self.step)
-        key = threefry((self.seed(0), self.seed(1)), (low, high << 8 | purpose))
+        generation_low = self.scalar(Scalar.GENERATION) + self.step
+        # The low word has wrapped round if it came out below what was added to it.
+        generation_high = self.scalar(Scalar.GENERATION + 1) + self.less(generation_low, self.step)
+        seed = (self.seed(0), self.seed(1))
+        key = threefry(seed, counter=(generation_low, (generation_high << 8) | purpose))
+        # Rows count on through all axes but the last, and through the batch.
         row = self.stream()
         for axis in range(self.ndim - 1):
-            row = row * self.scalar(Scalar.AXES + 2 * axis + 1) + self.position(axis)
-        return threefry(key, (self.position(self.ndim - 1), row))
+            length = self.scalar(Scalar.AXES + 2 * axis + 1)
+            row = row * length + self.position(axis)
+        column = self.position(self.ndim - 1)
+        return threefry(key, counter=(column, row))
 
 
 def used_axes(table: np.ndarray, indices: tuple[Number, ...]) -> tuple[np.ndarray, list[Number]]:
     """Drop the axes of length 1 from a table, with their indices."""
     if 1 not in table.shape:
         return table, list(indices)
-    first = table.ndim - len(indices)
-    unused = tuple(axis for axis in range(first, table.ndim) if table.shape[axis] == 1)
-    kept = [index for axis, index in enumerate(indices, first) if axis not in unused]
+    first_axis = table.ndim - len(indices)  # an axis of rules has no index, and stays
+    unused = tuple(axis for axis in range(first_axis, table.ndim) if table.shape[axis] == 1)
+    kept = [index for axis, index in enumerate(indices, first_axis) if axis not in unused]
     return table.squeeze(unused), kept

@@ -4,7 +4,13 @@ from cagpu.rules.resolve import RuleLike, rule
 
 
 def number(spec: RuleLike) -> int:
-    """The Wolfram number of an elementary rule."""
+    """The Wolfram number of an elementary rule.
+
+    Parameters
+    ----------
+    spec : int, str or Rule
+        An elementary rule, in any form that `cagpu.rule` takes.
+    """
     found = rule(spec)
     text = found.notation or ""
     if found.ndim != 1 or not (text.startswith("W") and text[1:].isdecimal()):
@@ -13,34 +19,66 @@ def number(spec: RuleLike) -> int:
 
 
 def mirror(spec: RuleLike) -> int:
-    """The rule that does the same with left and right swapped.
+    """The number of the rule that does the same with left and right swapped.
 
+    Parameters
+    ----------
+    spec : int, str or Rule
+        An elementary rule, in any form that `cagpu.rule` takes.
+
+    Examples
+    --------
     >>> mirror(110)
     124
     """
     outputs = number(spec)
-    return sum((outputs >> int(f"{pattern:03b}"[::-1], 2) & 1) << pattern for pattern in range(8))
+    bits = [(outputs >> _reverse_bits(pattern, width=3)) & 1 for pattern in range(8)]
+    return sum(bit << pattern for pattern, bit in enumerate(bits))
 
 
 def complement(spec: RuleLike) -> int:
-    """The rule that does the same with 0 and 1 swapped.
+    """The number of the rule that does the same with 0 and 1 swapped.
 
+    Parameters
+    ----------
+    spec : int, str or Rule
+        An elementary rule, in any form that `cagpu.rule` takes.
+
+    Examples
+    --------
     >>> complement(110)
     137
     """
-    return 255 - int(f"{number(spec):08b}"[::-1], 2)
+    # Inverting the cells turns pattern n into 7 - n. Then the outputs are inverted too.
+    return _reverse_bits(number(spec), width=8) ^ 0xFF
 
 
 def equivalents(spec: RuleLike) -> tuple[int, ...]:
-    """The one, two or four rules of a class, lowest first."""
+    """The numbers of the one, two or four rules in a rule's class, lowest first.
+
+    Parameters
+    ----------
+    spec : int, str or Rule
+        An elementary rule, in any form that `cagpu.rule` takes.
+    """
     return tuple(sorted({number(spec), mirror(spec), complement(spec), mirror(complement(spec))}))
 
 
 def representative(spec: RuleLike) -> int:
-    """The lowest rule of a class."""
+    """The lowest number in a rule's class.
+
+    Parameters
+    ----------
+    spec : int, str or Rule
+        An elementary rule, in any form that `cagpu.rule` takes.
+    """
     return equivalents(spec)[0]
 
 
 def representatives() -> list[int]:
-    """The lowest rule of each of the 88 classes."""
+    """The lowest number in each of the 88 classes."""
     return sorted(set(map(representative, range(256))))
+
+
+def _reverse_bits(value: int, width: int) -> int:
+    return int(f"{value:0{width}b}"[::-1], 2)

@@ -14,15 +14,28 @@ from cagpu.rules.notations import history, larger_than_life, named, parameters
 from cagpu.rules.rule import Rule
 
 RuleLike = Rule | str | int | os.PathLike[str]
-_MODIFIER = re.compile(r",(noise|async|order)=([^,]*)$", re.IGNORECASE)
-_FILE = re.compile(r"(.+\.(?:rule|table|tree))((?:,(?:noise|async|order)=[^,]*)*)", re.IGNORECASE)
-_LONGEST = 10_000
+_SUFFIX = re.compile(r"(?:noise|async|order)=[^,]*", re.IGNORECASE)
+_FILE = re.compile(
+    rf"(?P<path>.+\.(?:rule|table|tree))(?P<suffixes>(?:,{_SUFFIX.pattern})*)", re.IGNORECASE
+)
+_MOST_CHARACTERS = 10_000
 _quote = reprlib.Repr()
 _quote.maxstring = 120
 
 
 def rule(spec: RuleLike) -> Rule:
     """Get a rule from its notation, its name, its elementary number or its Golly file.
+
+    Parameters
+    ----------
+    spec : str, int, path or Rule
+        A notation such as "B3/S23", a name such as "life" or "cyclic,states=8", a number from 0 to
+        255, or the path of a .rule, .table or .tree file. Text may end in suffixes: ",noise=0.01",
+        ",async=0.5" or ",order=2". A Rule is returned as it is.
+
+    Returns
+    -------
+    Rule
 
     Examples
     --------
@@ -50,96 +63,134 @@ def rule(spec: RuleLike) -> Rule:
 
 def rule_in(folder: Path | None, text: str) -> Rule:
     """Read a notation, a name or a file's path. Files are looked for in `folder`, if given."""
-    if not (match := _FILE.fullmatch(text)):
-        return rule_named(text, [folder] if folder else [])
-    return _with_suffixes(_from_file(Path(folder or "", match[1])), match[2].split(",")[1:])
+    file = _FILE.fullmatch(text)
+    if not file:
+        return rule_named(text, beside=[folder] if folder else [])
+    suffixes = file["suffixes"].split(",")[1:]
+    return _apply_suffixes(_from_file(Path(folder or "", file["path"])), suffixes)
 
 
 def rule_named(text: str, beside: Sequence[Path] = ()) -> Rule:
-    """Read a notation or a name, which is never a path. Files `beside` come before other names."""
+    """Read a notation or a name, which is never a path.
+
+    A Golly file of that name in one of the folders `beside` comes before a built-in name.
+    """
     try:
-        return (_modified if "=" in text else _unmodified)(text.strip(), beside)
+        base, suffixes = _split_suffixes(text.strip())
+        return _apply_suffixes(_from_text(base, beside), suffixes)
     except ValueError as error:
         raise ValueError(
             f"Cannot read the rule {_quote.repr(text)}: {str(error).rstrip('.')}."
         ) from None
 
 
-@lru_cache(maxsize=1024)
-def _written(text: str) -> Rule | None:
-    """The rule that a plain notation gives, which no file can change."""
-    if len(text) > _LONGEST:
-        raise ValueError(f"it is longer than {_LONGEST:,} characters")
-    if ":" in text:
-        raise ValueError("a topology belongs to a pattern; here, give a grid and its boundary")
-    text = "".join(text.split())
-    update = notations.parse(text)
-    # The text names the rule where no notation spells it.
-    name = text.upper() if larger_than_life.has_form(text.lower()) else text
-    return Rule(update, name) if update else None
-
-
-def _unmodified(text: str, beside: Sequence[Path]) -> Rule:
-    plain, suffix = text[: -len(history.SUFFIX)], text[-len(history.SUFFIX) :]
-    if suffix.title() != history.SUFFIX or not plain:
-        return _written(text) or _by_name(text, beside)
-    base = _written(plain) or _built_in(plain)
-    if not base or golly.find(text, golly.chosen_folders(beside)):
-        return _by_name(text, beside)
-    name = "Life" if plain.lower() == "life" else str(base)
-    return Rule(history.with_history(base.update), name + history.SUFFIX, colours=history.COLOURS)
-
-
-def _modified(text: str, beside: Sequence[Path]) -> Rule:
+def _split_suffixes(text: str) -> tuple[str, list[str]]:
+    """Split "cyclic,states=8,noise=0.1" into "cyclic,states=8" and ["noise=0.1"]."""
+    if "=" not in text:
+        return text, []
     head, *items = text.split(",")
-    items = ["".join(item.split()) for item in items]
-    modifiers = []
-    while items and _MODIFIER.match(f",{items[-1]}"):
-        modifiers.append(items.pop())
-    text = ",".join([head.strip(), *items])
-    return _with_suffixes(_unmodified(text, beside), modifiers[::-1])
+    items = [_without_spaces(item) for item in items]
+    suffixes = []
+    while items and _SUFFIX.fullmatch(items[-1]):
+        suffixes.append(items.pop())
+    return ",".join([head.strip(), *items]), suffixes[::-1]
 
 
-def _with_suffixes(found: Rule, suffixes: list[str]) -> Rule:
-    for modifier in map(str.lower, suffixes):
-        key = modifier.partition("=")[0]
-        value = parameters.read([modifier], {key: 0.0})[key]
-        if key != "order":
-            found = found.with_noise(value) if key == "noise" else found.asynchronous(value)
-        elif value in (2, -2):
-            found = found.second_order() if value == 2 else found.second_order().inverse()
+def _apply_suffixes(base: Rule, suffixes: list[str]) -> Rule:
+    result = base
+    for suffix in map(str.lower, suffixes):
+        key = suffix.partition("=")[0]
+        value = parameters.read([suffix], defaults={key: 0.0})[key]
+        if key == "noise":
+            result = result.with_noise(value)
+        elif key == "async":
+            result = result.asynchronous(value)
+        elif value == 2:
+            result = result.second_order()
+        elif value == -2:
+            result = result.second_order().inverse()
         else:
             raise ValueError("order is 2, or -2 for the inverse")
-    return found
+    return result
 
 
-def _by_name(name: str, beside: Sequence[Path]) -> Rule:
-    """Built-in names come before an installed Golly's, so installing it changes no result."""
-    if path := golly.find(name, golly.chosen_folders(beside)):
-        return _from_file(path)
-    if found := _built_in(name):
-        return found
-    if path := golly.find(name, golly.installed_folders()):
-        return _from_file(path)
-    if name.lower().endswith(("super", "investigator")):
-        raise ValueError("Golly's Super and Investigator rules are not supported; History is")
-    close = difflib.get_close_matches(name.lower()[:40], [*named.NOTATIONS, *named.MODELS], 1, 0.75)
-    raise ValueError(
-        "it is no notation (such as B3/S23 or W110) and no built-in name"
-        + (f" (did you mean {close[0]!r}?)" if close else "")
-        + ", and no .rule file of that name lies beside the pattern, in a folder of GOLLY_RULES or "
-        "among an installed Golly's rules"
+def _from_text(text: str, beside: Sequence[Path]) -> Rule:
+    """Read a notation or a name that has no suffixes after commas."""
+    stem = text[: -len(history.SUFFIX)]
+    ending = text[-len(history.SUFFIX) :]
+    if not stem or ending.title() != history.SUFFIX:
+        return _from_notation(text) or _from_name(text, beside)
+    base = _from_notation(stem) or _built_in(stem)
+    # A user's own LifeHistory.rule comes first, as for any other name.
+    if not base or golly.find(text, golly.chosen_folders(beside)):
+        return _from_name(text, beside)
+    base_name = "Life" if stem.lower() == "life" else str(base)
+    update = history.with_history(base.update)
+    return Rule(update, name=base_name + history.SUFFIX, colours=history.COLOURS)
+
+
+@lru_cache(maxsize=1024)
+def _from_notation(text: str) -> Rule | None:
+    """The rule that a notation gives. No file can change it, so it is cached."""
+    if len(text) > _MOST_CHARACTERS:
+        raise ValueError(f"it is longer than {_MOST_CHARACTERS:,} characters")
+    if ":" in text:
+        raise ValueError("a topology belongs to a pattern; here, give a grid and its boundary")
+    text = _without_spaces(text)
+    update = notations.parse(text)
+    if not update:
+        return None
+    # Some rules can be read but not spelled, and those print as they were written.
+    name = text.upper() if larger_than_life.has_form(text.lower()) else text
+    return Rule(update, name)
+
+
+def _from_name(name: str, beside: Sequence[Path]) -> Rule:
+    """Look for a name among the user's files, the built-in names and an installed Golly's files.
+
+    Golly's come last, so that installing it changes no result.
+    """
+    own_file = golly.find(name, golly.chosen_folders(beside))
+    if own_file:
+        return _from_file(own_file)
+    built_in = _built_in(name)
+    if built_in:
+        return built_in
+    installed_file = golly.find(name, golly.installed_folders())
+    if installed_file:
+        return _from_file(installed_file)
+    raise ValueError(_why_unknown(name.lower()))
+
+
+def _why_unknown(name: str) -> str:
+    if name.endswith(("super", "investigator")):
+        return "Golly's Super and Investigator rules are not supported; History is"
+    known = [*named.NOTATIONS, *named.MODELS]
+    similar = difflib.get_close_matches(name[:40], known, n=1, cutoff=0.75)
+    hint = f" (did you mean {similar[0]!r}?)" if similar else ""
+    return (
+        f"it is no notation (such as B3/S23 or W110) and no built-in name{hint}, and no .rule file "
+        "of that name lies beside the pattern, in a folder of GOLLY_RULES or among an installed "
+        "Golly's rules"
     )
 
 
 @lru_cache(maxsize=256)
 def _built_in(name: str) -> Rule | None:
-    if notation := named.notation_for(name):
+    notation = named.notation_for(name)
+    if notation:
         return rule_named(notation)
-    model = named.model(name.lower())
-    return Rule(*model) if model else None
+    model = named.build_model(name.lower())
+    if not model:
+        return None
+    update, full_name = model
+    return Rule(update, full_name)
 
 
 def _from_file(path: Path) -> Rule:
     update, colours = golly.read(path)
     return Rule(update, path.stem, colours=colours)
+
+
+def _without_spaces(text: str) -> str:
+    return "".join(text.split())

@@ -12,10 +12,18 @@ from typing import Any, Literal
 import numpy as np
 
 from cagpu.rules import notations
-from cagpu.rules.checks import checked_offsets, checked_states, on_host, probability, whole_numbers
+from cagpu.rules.checks import (
+    check_distributions,
+    checked_kernel,
+    checked_offsets,
+    checked_states,
+    on_host,
+    probability,
+    whole_numbers,
+)
 from cagpu.rules.golly import Colours
-from cagpu.rules.lookups import MOST_ENTRIES, Blocks, require_entries
-from cagpu.rules.neighbourhoods import MOST_AXES, MOST_RADIUS, digits, neighbourhood_of
+from cagpu.rules.lookups import Blocks, require_entries
+from cagpu.rules.neighbourhoods import digits, neighbourhood_of
 from cagpu.rules.notations import generations, margolus
 from cagpu.rules.probabilities import with_probabilities
 from cagpu.rules.simplify import by_sums, by_table
@@ -32,14 +40,16 @@ class Rule:
     """How a cell's next state follows from its neighbourhood.
 
     Make one with `cagpu.rule` or a `from_` method. Rules are immutable, hashable and picklable,
-    and `str` gives the canonical notation.
+    and `str` gives the canonical notation. Two rules are equal if their `update` is.
+
+    Arrays may come from NumPy, CuPy, JAX or PyTorch, or be nested lists. They are copied.
 
     Attributes
     ----------
-    name : str or None
-        What it is called if no notation spells it, such as the name of its Golly file.
     update : Update
         Its definition, in the private form that the rest of cagpu compiles.
+    name : str or None
+        What it is called if no notation spells it, such as the name of its Golly file.
     colours : tuple of (state, (red, green, blue))
         The colours that its Golly file gives, if any.
     """
@@ -62,20 +72,13 @@ class Rule:
 
         Parameters
         ----------
-        kernel : array with odd sides, in any dimension
-            Weights from 0 up. Its middle lies on the cell, and it is not flipped.
+        kernel : array with an axis of odd length for each space axis
+            Whole weights from 0 up. Its middle lies on the cell, and it is not flipped.
         table : array of shape (states, sums)
-            It needs a column for every sum up to ``kernel.sum() * (states - 1)``.
+            The next states. It needs a column for every sum up to ``kernel.sum() * (states - 1)``.
         """
-        weights, table = whole_numbers("kernel", kernel, MOST_ENTRIES), on_host("table", table)
-        longest = 2 * MOST_RADIUS + 1
-        if not 1 <= weights.ndim <= MOST_AXES or any(
-            n % 2 == 0 or n > longest for n in weights.shape
-        ):
-            raise ValueError(
-                f"kernel has shape {weights.shape}; it needs 1 to {MOST_AXES} axes, each of odd "
-                f"length up to {longest}, so that it has a middle."
-            )
+        weights = checked_kernel(kernel)
+        table = on_host("table", table)
         if table.ndim != 2:
             raise ValueError(f"table has shape {table.shape}; it needs the shape (states, sums).")
         states = checked_states(len(table))
@@ -86,64 +89,91 @@ class Rule:
                 f"table has {table.shape[1]} columns, but with {states} states the sums run from 0 "
                 f"to {sums - 1}, so it needs {sums}."
             )
-        return cls(
-            by_sums(
-                weights.ndim, neighbourhood_of(weights), whole_numbers("table", table, states - 1)
-            )
-        )
+        entries = whole_numbers("table", table, states - 1)
+        return cls(by_sums(weights.ndim, neighbourhood_of(weights), entries))
 
     @classmethod
     def from_table(cls, offsets: Sequence[Any], table: Any, states: int = 2) -> Rule:
-        """Make the rule ``new = table[sum(x[l] * states**l)]``, with `x[l]` at `offsets[l]`."""
-        cells, states = checked_offsets(offsets), checked_states(states)
-        require_entries(states ** len(cells))
+        """Make the rule ``new = table[sum(x[l] * states**l)]``, with `x[l]` at `offsets[l]`.
+
+        Parameters
+        ----------
+        offsets : array of shape (cells, ndim), or (cells,) in one dimension
+            Where each cell that the rule reads lies from the centre. In 2-D, (-1, 0) is north.
+        table : array of shape (states**cells,)
+            The next state for each pattern. The first offset is the lowest digit of the index.
+        states : int
+            The number of states, from 2 to 256.
+        """
+        cells = checked_offsets(offsets)
+        states = checked_states(states)
+        patterns = states ** len(cells)
+        require_entries(patterns)
         entries = whole_numbers("table", table, states - 1)
-        if entries.shape != (states ** len(cells),):
+        if entries.shape != (patterns,):
             raise ValueError(
                 f"table has shape {entries.shape}, but {len(cells)} cells of {states} states need "
-                f"a flat table of {states ** len(cells)} entries."
+                f"a flat table of {patterns} entries."
             )
-        return cls(by_table(len(cells[0]), cells, entries, states), _offsets=cells)
+        ndim = len(cells[0])
+        return cls(by_table(ndim, cells, entries, states), _offsets=cells)
 
     @classmethod
     def from_function(
         cls, f: Callable[[Any], Any], offsets: Sequence[Any], states: int = 2
     ) -> Rule:
-        """Tabulate `f`, which turns a tuple of the states at `offsets` into the next state."""
-        cells, states = checked_offsets(offsets), checked_states(states)
+        """Tabulate `f`, which turns a tuple of the states at `offsets` into the next state.
+
+        Parameters
+        ----------
+        f : callable
+            It is called once for each pattern, of which there may be 2**24, and never in a run.
+        offsets : array of shape (cells, ndim), or (cells,) in one dimension
+            Where each cell of the tuple lies from the centre.
+        states : int
+            The number of states, from 2 to 256.
+        """
+        cells = checked_offsets(offsets)
+        states = checked_states(states)
         if states ** len(cells) > _MOST_CALLS:
             raise ValueError(
                 f"{len(cells)} cells of {states} states have more than {_MOST_CALLS:,} patterns, "
                 "too many to call a function for. Use Rule.from_sums."
             )
-        results = [f(values[::-1]) for values in product(range(states), repeat=len(cells))]
-        return cls.from_table(
-            cells, whole_numbers("the function's result", results, states - 1), states
-        )
+        # `product` varies its last place fastest, and a table its first.
+        results = [f(pattern[::-1]) for pattern in product(range(states), repeat=len(cells))]
+        table = whole_numbers("the function's result", results, states - 1)
+        return cls.from_table(cells, table, states)
 
     @classmethod
     def from_probabilities(cls, offsets: Sequence[Any], p: Any) -> Rule:
-        """Make a random rule from ``p[pattern, next state]``, with patterns as in `from_table`."""
-        cells, odds = checked_offsets(offsets), on_host("p", p).astype(float)
-        if odds.ndim != 2 or len(odds) != odds.shape[1] ** len(cells):
-            raise ValueError(f"p has shape {odds.shape}; it needs (states**{len(cells)}, states).")
-        states = checked_states(odds.shape[1])
-        require_entries(odds.size)
-        wrong = ~(odds >= 0).all(axis=1) | ~(np.abs(odds.sum(axis=1) - 1) <= 1e-5)
-        if wrong.any():
-            row = wrong.argmax()
-            raise ValueError(
-                f"p[{row}] is {odds[row].tolist()}; it must be probabilities that sum to 1."
-            )
-        values = np.arange(states, dtype=np.uint8)
-        return cls(
-            with_probabilities(len(cells[0]), digits(cells, states), values, odds[None]),
-            _offsets=cells,
+        """Make a random rule from ``p[pattern, next state]``, with patterns as in `from_table`.
+
+        Parameters
+        ----------
+        offsets : array of shape (cells, ndim), or (cells,) in one dimension
+            Where each cell that the rule reads lies from the centre.
+        p : array of shape (states**cells, states)
+            The probabilities of the next states. Each row must sum to 1, within 1e-5.
+        """
+        cells = checked_offsets(offsets)
+        rows = on_host("p", p).astype(float)
+        if rows.ndim != 2 or len(rows) != rows.shape[1] ** len(cells):
+            raise ValueError(f"p has shape {rows.shape}; it needs (states**{len(cells)}, states).")
+        states = checked_states(rows.shape[1])
+        require_entries(rows.size)
+        check_distributions("p", rows)
+        update = with_probabilities(
+            ndim=len(cells[0]),
+            neighbourhood=digits(cells, base=states),
+            values=np.arange(states, dtype=np.uint8),
+            probabilities=rows[np.newaxis],
         )
+        return cls(update, _offsets=cells)
 
     @property
     def states(self) -> int:
-        """The number of states."""
+        """The number of states. A cell holds one from 0 to ``states - 1``."""
         return self.update.states
 
     @property
@@ -153,7 +183,10 @@ class Rule:
 
     @property
     def offsets(self) -> tuple[Offset, ...]:
-        """The neighbourhood: as it was given, or else in reading order with the centre."""
+        """The neighbourhood: as it was given, or else in reading order with the centre.
+
+        Each offset is a tuple of `ndim` whole numbers.
+        """
         return self._offsets or self.update.offsets
 
     @property
@@ -174,9 +207,10 @@ class Rule:
     @property
     def has_b0(self) -> bool:
         """Whether it is a plain 2-D rule of two states that gives birth in empty space."""
-        is_plain = (self.ndim, self.states) == (2, 2) and not self.is_random
-        found = generations.conditions(self.update) if is_plain else None
-        return bool(found and found[1][0])
+        if (self.ndim, self.states) != (2, 2) or self.is_random:
+            return False
+        conditions = generations.conditions(self.update)
+        return conditions is not None and bool(conditions.births[0])
 
     @cached_property
     def notation(self) -> str | None:
@@ -184,29 +218,57 @@ class Rule:
         return notations.spell(self.update) or self.name
 
     def with_offsets(self, offsets: Sequence[Offset]) -> Rule:
-        """An equal rule whose `offsets` are these, for a neighbourhood in an order of your own."""
-        return replace(self, _offsets=tuple(offsets))
+        """An equal rule whose `offsets` are these, for a neighbourhood in an order of your own.
+
+        Parameters
+        ----------
+        offsets : array of shape (cells, ndim), or (cells,) in one dimension
+            They change only what `offsets` reports. If empty, that is the reading order again.
+        """
+        if len(offsets) == 0:
+            return replace(self, _offsets=())
+        cells = checked_offsets(offsets)
+        if len(cells[0]) != self.ndim:
+            raise ValueError(f"offsets is {offsets!r}; give each the rule's {self.ndim} axes.")
+        return replace(self, _offsets=cells)
 
     def with_noise(self, p: float) -> Rule:
-        """Turn each new cell into a uniformly drawn other state with probability `p`."""
-        return self._with_chance("noise", probability("noise", p), 0)
+        """Turn each new cell into a uniformly drawn other state with probability `p`.
+
+        Parameters
+        ----------
+        p : float
+            From 0 to 1, for each cell at each step. With 0 the rule stays as it is.
+        """
+        p = probability("noise", p)
+        return self if p == 0 else self._with_chance("noise", p)
 
     def asynchronous(self, p: float) -> Rule:
-        """Update each cell with probability `p` at each step; the others keep their state."""
-        if probability("async", p) == 0:
+        """Update each cell with probability `p` at each step; the others keep their state.
+
+        Parameters
+        ----------
+        p : float
+            More than 0, and up to 1. With 1 the rule stays as it is.
+        """
+        p = probability("async", p)
+        if p == 0:
             raise ValueError(
                 "async is 0, so no cell would ever be updated; give more than 0, up to 1."
             )
-        return self._with_chance("async", float(p), 1)
+        return self if p == 1 else self._with_chance("async", p)
 
     def second_order(self) -> Rule:
-        """Make ``new = (rule(now) - before) % k``, on the states ``now + k * before``."""
-        plain = self.update.order == 1 and self.update.output_table is None and not self.is_random
-        if not plain or self.states**2 > MOST_STATES:
+        """Make ``new = (rule(now) - before) % k``, on the states ``now + k * before``.
+
+        `k` is this rule's number of states, 16 at most. The result has ``k**2`` states, and is
+        reversible whatever this rule is: see `inverse`.
+        """
+        if not self.update.is_plain or self.states**2 > MOST_STATES:
             raise ValueError(
                 f"{self} has no second order; that takes a plain rule of 16 states at most."
             )
-        return self._extended(replace(self.update, states=self.states**2, order=2), "order=2")
+        return self._with_suffix("order=2", replace(self.update, states=self.states**2, order=2))
 
     def inverse(self) -> Rule:
         """The rule that undoes a second-order rule, or a block rule that is a permutation.
@@ -216,43 +278,43 @@ class Rule:
         """
         update = self.update
         if update.order != 1 and not update.is_random:
-            name = self.name and f"{self.name.rpartition('=')[0]}={-update.order}"
-            return Rule(replace(update, order=-update.order), name, self._offsets)
+            order = -update.order
+            # The name of such a rule ends in ",order=2" or ",order=-2".
+            name = f"{self.name.rpartition('=')[0]}={order}" if self.name else None
+            return Rule(replace(update, order=order), name, self._offsets)
         if isinstance(update.lookup, Blocks) and not update.is_random:
             replacements = margolus.replacements_of(update.lookup)
-            if len(set(replacements)) == 16:
+            is_permutation = len(set(replacements)) == len(replacements)
+            if is_permutation:
                 return Rule(margolus.by_blocks(np.argsort(replacements)))
         raise ValueError(
             f"{self} has no inverse here; second-order rules and block permutations do."
         )
 
-    def _with_chance(self, kind: Literal["noise", "async"], p: float, neutral: int) -> Rule:
+    def _with_chance(self, kind: Literal["noise", "async"], p: float) -> Rule:
         chances = self.update.chances
-        if p == neutral:
-            return self
         if len(chances) == _MOST_CHANCES:
             raise ValueError(f"a rule takes noise or async {_MOST_CHANCES} times at most.")
-        chance = Chance.of(kind, p, CHANCES + len(chances))
-        return self._extended(replace(self.update, chances=(*chances, chance)), f"{kind}={p!r}")
+        chance = Chance.of(kind, p, purpose=CHANCES + len(chances))
+        return self._with_suffix(f"{kind}={p!r}", replace(self.update, chances=(*chances, chance)))
 
-    def _extended(self, update: Update, suffix: str) -> Rule:
-        return Rule(
-            update, self.notation and f"{self.notation},{suffix}", self._offsets, self.colours
-        )
+    def _with_suffix(self, suffix: str, update: Update) -> Rule:
+        """The rule for an update that was made from this one, named by a suffix."""
+        name = f"{self.notation},{suffix}" if self.notation else None
+        return Rule(update, name, self._offsets, self.colours)
 
     def __str__(self) -> str:
+        if self.notation:
+            return self.notation
         kind = "random rule" if self.is_random else "rule"
-        return (
-            self.notation
-            or f"<{self.ndim}-D {kind} of {self.states} states on {len(self.offsets)} cells>"
-        )
+        return f"<{self.ndim}-D {kind} of {self.states} states on {len(self.offsets)} cells>"
 
     def _repr_html_(self) -> str:
-        kind = (
-            f"{self.ndim}-D, {self.states} states, {len(self.offsets):,} cells"
-            + ", random" * self.is_random
-        )
-        return f"<code>{html.escape(self.notation or 'A rule without a notation')}</code> ({kind})"
+        title = html.escape(self.notation or "A rule without a notation")
+        facts = f"{self.ndim}-D, {self.states} states, {len(self.offsets):,} cells"
+        if self.is_random:
+            facts += ", random"
+        return f"<code>{title}</code> ({facts})"
 
     def __repr__(self) -> str:
         return f"rule({self.notation!r})" if self.notation else str(self)

@@ -31,7 +31,7 @@ _SCHEMA: dict[str, tuple[type, dict[str, str]]] = {
             "after": "output_table",
         },
     ),
-    "Odds": (Distribution, {"outcomes": "outcomes", "last": "threshold"}),
+    "Odds": (Distribution, {"outcomes": "outcomes", "last": "thresholds"}),
     "Chance": (Chance, {"kind": "kind", "last": "threshold", "purpose": "purpose"}),
     "Sums": (lookups.Sums, {"kernel": "neighbourhood", "values": "values", "table": "table"}),
     "Matches": (lookups.Matches, {"kernel": "neighbourhood", "wanted": "wanted", "table": "table"}),
@@ -41,7 +41,7 @@ _SCHEMA: dict[str, tuple[type, dict[str, str]]] = {
     "Part": (lookups.Part, {"kernel": "neighbourhood", "values": "values"}),
     "Labels": (
         lookups.Labels,
-        {"parts": "parts", "table": "table", "unknown": "unknown", "beyond": "beyond"},
+        {"parts": "parts", "table": "table", "unknown": "unknown", "beyond": "fallback"},
     ),
     "Rates": (
         lookups.Rates,
@@ -53,14 +53,18 @@ _KIND_OF_CLASS = {cls: kind for kind, (cls, _) in _SCHEMA.items()}
 
 def describe(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """Turn rules, alone or in tuples, into JSON values, and add their tables to `arrays`."""
-    if isinstance(value, Rule) and not value.colours and (text := notations.spell(value.update)):
-        return {"notation": text}
+    if isinstance(value, Rule) and not value.colours:
+        notation = notations.spell(value.update)
+        if notation:
+            return {"notation": notation}
     if isinstance(value, np.ndarray):
-        arrays[name := f"table{len(arrays)}"] = value
-        return {"array": name}
+        array_name = f"table{len(arrays)}"
+        arrays[array_name] = value
+        return {"array": array_name}
     if isinstance(value, tuple):
         return [describe(each, arrays) for each in value]
-    if kind := _KIND_OF_CLASS.get(type(value)):
+    if type(value) in _KIND_OF_CLASS:
+        kind = _KIND_OF_CLASS[type(value)]
         _, attributes = _SCHEMA[kind]
         fields = {word: describe(getattr(value, name), arrays) for word, name in attributes.items()}
         return {"class": kind, "fields": fields}
@@ -74,12 +78,12 @@ def restore(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     if not isinstance(value, dict):
         return value
     if "notation" in value:
-        if not (update := notations.parse(value["notation"])):
+        update = notations.parse(value["notation"])
+        if not update:
             raise ValueError(f"{value['notation']!r:.60} is no rule")
         return Rule(update)
     if "array" in value:
         return arrays[value["array"]]
     cls, attributes = _SCHEMA[value["class"]]
-    return cls(
-        **{name: restore(value["fields"][word], arrays) for word, name in attributes.items()}
-    )
+    fields = {name: restore(value["fields"][word], arrays) for word, name in attributes.items()}
+    return cls(**fields)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, cast
 
@@ -14,95 +14,120 @@ from cagpu.rules.threefry import below
 from cagpu_backends.operations import ONES, Offset
 
 MOST_STATES = 256
-# Purposes of random draws. A rule's chances take the numbers from CHANCES on.
+# Purposes keep the random draws of one cell and generation independent of each other: for a soup,
+# for search agents, and for a `Distribution`. A rule's chances take the numbers from CHANCES on.
 SOUP, AGENTS, OUTCOME, CHANCES = range(4)
 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """Rows of probabilities, as `outcomes[row, how many of last[row] a draw exceeds]`."""
+    """Rows of probabilities, from which outcomes are drawn by inverse transform sampling.
+
+    The outcome is `outcomes[row, n]`, where a random word exceeds `n` of the row's thresholds.
+    """
 
     outcomes: np.ndarray
-    threshold: tuple[np.ndarray, ...]
+    """Shape `(rows, n)`, with each row's possible outcomes first."""
+    thresholds: tuple[np.ndarray, ...]
+    """`n - 1` arrays of shape `(rows,)`: the highest word that gives each outcome but the last."""
 
     @classmethod
     def of(cls, probabilities: np.ndarray) -> Distribution:
-        """Round rows that sum to 1 to multiples of 2**-32. What is impossible stays so."""
-        edges = np.rint(np.cumsum(probabilities, axis=1) * 2.0**32).astype(np.int64)
-        possible = np.diff(edges, axis=1, prepend=0) > 0
-        order = np.argsort(~possible, axis=1, kind="stable")[:, : possible.sum(axis=1).max()]
-        threshold = np.where(possible, edges - 1, ONES)
-        threshold = np.take_along_axis(threshold, order[:, :-1], axis=1).astype(np.uint32)
-        return cls(order.astype(np.uint8), tuple(np.ascontiguousarray(threshold.T)))
+        """Round `[row, outcome]` to multiples of 2**-32. What is impossible stays so."""
+        cumulative = np.rint(np.cumsum(probabilities, axis=1) * 2.0**32).astype(np.int64)
+        is_possible = np.diff(cumulative, axis=1, prepend=0) > 0
+        most_possible = is_possible.sum(axis=1).max()
+        outcomes = np.argsort(~is_possible, axis=1, kind="stable")[:, :most_possible]
+        highest_words = np.where(is_possible, cumulative - 1, ONES)
+        thresholds = np.take_along_axis(highest_words, outcomes[:, :-1], axis=1).astype(np.uint32)
+        return cls(outcomes.astype(np.uint8), tuple(np.ascontiguousarray(thresholds.T)))
 
     def __call__(self, algebra: Integers, row: Number) -> Number:
-        draw, _ = algebra.draw(OUTCOME)
-        passed = [
-            (1, algebra.less(algebra.look_up(threshold, row), draw)) for threshold in self.threshold
+        """Draw an outcome from each cell's row."""
+        word, _ = algebra.draw(OUTCOME)
+        exceeded = [
+            (1, algebra.less(algebra.look_up(threshold, row), word))
+            for threshold in self.thresholds
         ]
-        return algebra.look_up(self.outcomes, row, algebra.add(passed))
+        return algebra.look_up(self.outcomes, row, algebra.add(exceeded))
 
 
 @dataclass(frozen=True, eq=False)
 class Chance:
-    """Something that happens to a cell when a random word is at most `threshold`."""
+    """Something that happens to a cell when a random word is at most `threshold`.
+
+    With "noise" the cell then takes a uniformly drawn other state. With "async" it is updated only
+    then.
+    """
 
     kind: Literal["noise", "async"]
     threshold: np.ndarray
+    """An array of shape `()`, so that it can differ between the rules of a list."""
     purpose: int
 
     @classmethod
     def of(cls, kind: Literal["noise", "async"], probability: float, purpose: int) -> Chance:
-        """The probability is rounded to a multiple of 2**-32, and is one such at least."""
-        return cls(kind, np.array(max(round(probability * 2**32) - 1, 0), np.uint32), purpose)
+        """The chance with a probability, which is rounded to a multiple of 2**-32, but not to 0."""
+        words = max(round(probability * 2**32), 1)
+        return cls(kind, np.array(words - 1, np.uint32), purpose)
 
     def __call__(self, algebra: Integers, old: Number, new: Number, states: int) -> Number:
-        draw, choice = algebra.draw(self.purpose)
-        missed = algebra.less(algebra.look_up(self.threshold), draw)
+        """The next state of a cell that is `old`, and would be `new` without this chance."""
+        word, second_word = algebra.draw(self.purpose)
+        missed = algebra.less(algebra.look_up(self.threshold), word)
         if self.kind == "async":
             return algebra.select(missed, old, new)
         if states == 2:
             return new ^ missed ^ 1
-        other = below(choice, states - 1)
-        return algebra.select(missed, new, other + (algebra.less(other, new) ^ 1))
+        # Draw among one state fewer, and step over `new`.
+        drawn = below(second_word, states - 1)
+        is_at_least_new = algebra.less(drawn, new) ^ 1
+        return algebra.select(missed, new, drawn + is_at_least_new)
 
 
 @dataclass(frozen=True, eq=False)
 class Update:
-    """One step of a rule, in any algebra, or in `Integers` if it is random. Equal by content."""
+    """The definition of a rule: one step, written over an algebra.
+
+    A random one needs `Integers`. Updates are equal if their contents are.
+    """
 
     ndim: int
     states: int
     lookup: Lookup
     distribution: Distribution | None = None
-    """If given, the look-up picks one of its rows."""
+    """If given, the look-up picks one of its rows, and the outcome is drawn from that."""
     order: int = 1
     """2 for a second-order rule, whose state is `now + k * before`; -2 for its inverse."""
     chances: tuple[Chance, ...] = ()
+    """Applied last, in turn."""
     output_table: np.ndarray | None = None
-    """If given, the state is `after[outcome of the look-up and odds, the cell's state]`."""
+    """If given, the next state is `output_table[outcome, the cell's state]`."""
 
-    def __call__(self, algebra: Algebra, cells: Number, *frozen: Number) -> Number:
+    def __call__(self, algebra: Algebra, cells: Number, *layers: Number) -> Number:
+        """The next state of each cell. A layer, if there is one, is 1 where cells are frozen."""
         if self.order == 1:
             new = self.lookup(algebra, cells)
         else:
-            seen, combined = self._second_order_tables
-            result = self.lookup(algebra, algebra.look_up(seen, cells))
-            new = algebra.look_up(combined, result, algebra.centre(cells))
+            visible_state, next_state = self._second_order_tables
+            result = self.lookup(algebra, algebra.look_up(visible_state, cells))
+            new = algebra.look_up(next_state, result, algebra.centre(cells))
         if self.distribution:
             new = self.distribution(cast(Integers, algebra), new)
         if self.output_table is not None:
             new = algebra.look_up(self.output_table, new, algebra.centre(cells))
         for chance in self.chances:
             new = chance(cast(Integers, algebra), algebra.centre(cells), new, self.states)
-        return algebra.select(frozen[0], algebra.centre(cells), new) if frozen else new
+        if layers:
+            is_frozen = layers[0]
+            new = algebra.select(is_frozen, algebra.centre(cells), new)
+        return new
 
     def tuned(self) -> Update:
         """An equal update that makes a smaller program."""
-        lookup = self.lookup
-        return (
-            replace(self, lookup=lookup.with_centre_summed()) if isinstance(lookup, Sums) else self
-        )
+        if isinstance(self.lookup, Sums):
+            return replace(self, lookup=self.lookup.with_centre_summed())
+        return self
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Update) and self._contents == other._contents)
@@ -112,15 +137,22 @@ class Update:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Without the cached hash, which differs between processes.
-        return Update, tuple(_parts(self))
+        return Update, tuple(_field_values(self))
 
     @property
     def is_random(self) -> bool:
-        draws = isinstance(self.lookup, Rates) and self.lookup.purpose is not None
-        return bool(self.distribution or self.chances or draws)
+        """Whether it draws random numbers."""
+        lookup_draws = isinstance(self.lookup, Rates) and self.lookup.purpose is not None
+        return bool(self.distribution or self.chances or lookup_draws)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the look-up alone gives the next state, with no memory and no chance."""
+        return self.order == 1 and self.output_table is None and not self.is_random
 
     @property
     def has_blocks(self) -> bool:
+        """Whether it is a Margolus rule."""
         return isinstance(self.lookup, Blocks)
 
     @cached_property
@@ -136,11 +168,11 @@ class Update:
     @cached_property
     def structure(self) -> Any:
         """All but the entries of the tables. Updates that share it can be `stacked`."""
-        return _key(self, entries=False)
+        return _hashable(self, with_entries=False)
 
     @cached_property
     def _contents(self) -> Any:
-        return _key(self, entries=True)
+        return _hashable(self, with_entries=True)
 
     @cached_property
     def _hash(self) -> int:
@@ -148,6 +180,7 @@ class Update:
 
     @cached_property
     def _second_order_tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """The part of each state that the look-up sees, and `[its result, state]` of the next."""
         k = round(self.states**0.5)
         before, now = np.divmod(np.arange(self.states), k)
         result = np.arange(k)[:, None]
@@ -156,29 +189,38 @@ class Update:
         return before, before + k * ((result - now) % k)
 
 
-def _parts(value: Any) -> list[Any]:
+def _field_values(value: Any) -> list[Any]:
     return [getattr(value, name) for name in value.__dataclass_fields__]
 
 
-def _is_neighbourhood(value: tuple[Any, ...]) -> bool:
-    return not value or isinstance(value[0], tuple)
+def _is_dataclass(value: Any) -> bool:
+    """As `dataclasses.is_dataclass`, but quicker: it runs on every part of every rule of a list."""
+    return hasattr(value, "__dataclass_fields__")
 
 
-def _key(value: Any, *, entries: bool) -> Any:
+def _can_hold_tables(value: Any) -> bool:
+    """Whether a value is a tuple of arrays or of dataclasses, unlike a neighbourhood."""
+    return isinstance(value, tuple) and bool(value) and not isinstance(value[0], tuple)
+
+
+def _hashable(value: Any, *, with_entries: bool) -> Any:
+    """An update, or a part of one, as nested tuples. Tables give their shapes at least."""
     if isinstance(value, np.ndarray):
-        return (value.shape, compact(value).tobytes()) if entries else value.shape
-    if isinstance(value, tuple) and not _is_neighbourhood(value):
-        return tuple(_key(part, entries=entries) for part in value)
-    if hasattr(value, "__dataclass_fields__"):
-        return type(value), *(_key(part, entries=entries) for part in _parts(value))
+        return (value.shape, compact(value).tobytes()) if with_entries else value.shape
+    if _can_hold_tables(value):
+        return tuple(_hashable(part, with_entries=with_entries) for part in value)
+    if _is_dataclass(value):
+        parts = [_hashable(part, with_entries=with_entries) for part in _field_values(value)]
+        return type(value), *parts
     return value
 
 
 def compact(table: np.ndarray) -> np.ndarray:
-    """A table in the narrowest unsigned type, with 0 for what cannot occur."""
+    """A table in the narrowest unsigned type, with 0 for its don't-cares."""
     if table.dtype == np.uint8:
         return table
-    return np.maximum(table, 0).astype(np.min_scalar_type(int(table.max(initial=0))))
+    narrowest = np.min_scalar_type(int(table.max(initial=0)))
+    return np.maximum(table, 0).astype(narrowest)
 
 
 def stacked(values: list[Any]) -> Any:
@@ -187,9 +229,12 @@ def stacked(values: list[Any]) -> Any:
     if isinstance(first, np.ndarray):
         tables = np.array(values)
         return first if (tables == first).all() else tables
-    if isinstance(first, tuple) and not _is_neighbourhood(first):
+    if _can_hold_tables(first):
         return tuple(stacked(list(parts)) for parts in zip(*values, strict=True))
-    if is_dataclass(first) and not isinstance(first, type):
-        names = first.__dataclass_fields__
-        return replace(first, **{n: stacked([getattr(v, n) for v in values]) for n in names})
+    if _is_dataclass(first):
+        fields = {
+            name: stacked([getattr(value, name) for value in values])
+            for name in first.__dataclass_fields__
+        }
+        return replace(first, **fields)
     return first

@@ -1,8 +1,8 @@
 """Lower a step to a program: a circuit over bit planes where that is small, or else bytes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -20,27 +20,41 @@ _MOST_CACHED_MEMBERS = 16
 def lower(
     steps: Sequence[Step], packing: Packing, layers: int = 0, rules: np.ndarray | None = None
 ) -> Lowered:
-    """Lower to a circuit with `packing`, if one is small enough, or else to bytes.
+    """Make the program that takes one step.
 
-    The last `layers` planes hold a fixed bit for each cell, which the step is given. For several
-    steps of one structure, `rules` says which of them each member follows.
+    Parameters
+    ----------
+    steps
+        One step, or several of one structure, which then share the program.
+    packing
+        How cells should lie in words. The result has "bytes" instead if no circuit is small enough.
+    layers
+        The number of planes after those of the state. Each holds a fixed bit for every cell,
+        which the step is given.
+    rules : array of shape (members,)
+        With several steps, the index of the one that each member of the batch follows.
     """
     if len(steps) == 1 or rules is None:
-        return _cached(tuple(steps), packing, layers, None)
+        return _lower_cached(tuple(steps), packing, layers, None)
     if len(rules) <= _MOST_CACHED_MEMBERS:
-        return _cached(tuple(steps), packing, layers, tuple(rules.tolist()))
+        return _lower_cached(tuple(steps), packing, layers, tuple(rules.tolist()))
     return _lower(steps, packing, layers, rules)
 
 
-def _lower(steps: Sequence[Step], packing: Packing, layers: int, members: Any) -> Lowered:
-    step = (steps[0] if members is None else stacked(list(steps))).tuned()
-    rules = None if members is None else np.asarray(members)
+@lru_cache(maxsize=256)
+def _lower_cached(
+    steps: tuple[Step, ...], packing: Packing, layers: int, rule_indices: tuple[int, ...] | None
+) -> Lowered:
+    return _lower(steps, packing, layers, None if rule_indices is None else np.array(rule_indices))
+
+
+def _lower(
+    steps: Sequence[Step], packing: Packing, layers: int, rule_indices: np.ndarray | None
+) -> Lowered:
+    step = steps[0] if rule_indices is None else stacked(list(steps))
+    step = step.tuned()
+    ndim = len(step.reach)
     if packing != "bytes" and not step.is_random and step.reach[0] <= MOST_REACH:
-        try:
-            return Planes(len(step.reach), rules, packing).trace(step, layers)
-        except NeedsIntegersError:
-            pass
-    return Bytes(len(step.reach), rules, "bytes").trace(step, layers)
-
-
-_cached: Any = lru_cache(maxsize=256)(_lower)
+        with suppress(NeedsIntegersError):
+            return Planes(ndim, rule_indices, packing).trace(step, layers)
+    return Bytes(ndim, rule_indices, "bytes").trace(step, layers)

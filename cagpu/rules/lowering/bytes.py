@@ -1,5 +1,6 @@
 """Programs over bytes: a cell is an integer, and a look-up is a gather."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -18,7 +19,7 @@ _MOST_CONSTANTS = 6
 
 
 class Bytes(Wires, Integers):
-    """Numbers are wires."""
+    """The algebra whose numbers are single wires. Each holds a whole number for one cell."""
 
     def planes_for(self, states: int) -> int:
         return 1
@@ -30,12 +31,13 @@ class Bytes(Wires, Integers):
         return [x]
 
     def stream(self) -> Wire:
-        return self._of_member(Member.STREAM)
+        return self._member_word(Member.STREAM)
 
     def seed(self, word: int) -> Wire:
-        return super().seed(word) ^ self._of_member(Member.SEED + word)
+        return super().seed(word) ^ self._member_word(Member.SEED + word)
 
-    def _of_member(self, word: int) -> Wire:
+    def _member_word(self, word: int) -> Wire:
+        """One of the words in `Member`, for the grid that a cell belongs to."""
         return self.tracer.gather(MEMBERS, self.group * Member.SIZE + word)
 
     def at(self, x: Wire, offset: Offset) -> Wire:
@@ -46,10 +48,12 @@ class Bytes(Wires, Integers):
 
     def add_rows(self, rows: dict[int, tuple[int, Wire]]) -> Wire:
         # Passing a partial sum down the rows carries one value a row, whatever the rows' shapes.
-        total, last = self.tracer.constant(0), min(rows)
+        total = self.tracer.constant(0)
+        previous_row = min(rows)
         for row, (weight, x) in rows.items():
-            total, last = total.at(self.down(last - row)) + x * weight, row
-        return total.at(self.down(last))
+            total = total.at(self.down(previous_row - row)) + x * weight
+            previous_row = row
+        return total.at(self.down(previous_row))
 
     def equal(self, a: Wire, b: Wire) -> Wire:
         return a == b
@@ -61,37 +65,49 @@ class Bytes(Wires, Integers):
         return self.tracer.select(condition, a, b)
 
     def look_up(self, table: np.ndarray, *indices: Wire) -> Wire:
-        per_rule = table.ndim > len(indices)
+        is_per_rule = table.ndim > len(indices)
         table, used = used_axes(table, indices)
         if is_identity(table, used):
             return used[0]
-        table, shape = compact(table), table.shape[per_rule:]
-        index = self.tracer.constant(0)
-        for length, wire in zip(shape, used, strict=True):
-            index = index * length + wire
-        if not per_rule and (result := self._from_constants(table.ravel(), index)) is not None:
-            return result
-        # Kernels also compute ghosts, from whatever lies there.
-        size = int(np.prod(shape))
-        index = self.tracer.minimum(index, size - 1) if used else index
-        index = index + self._rule * size if per_rule else index
-        return self.tracer.gather(self.table(table), index)
+        table = compact(table)
+        lengths = table.shape[1:] if is_per_rule else table.shape
+        flat_index = self.tracer.constant(0)
+        for length, index in zip(lengths, used, strict=True):
+            flat_index = flat_index * length + index
+        if not is_per_rule:
+            entry = self._look_up_in_constants(table.ravel(), flat_index)
+            if entry is not None:
+                return entry
+        size = math.prod(lengths)
+        if used:  # kernels also compute ghost cells, whose indices may be anything
+            flat_index = self.tracer.minimum(flat_index, size - 1)
+        if is_per_rule:
+            flat_index = flat_index + self._rule_index * size
+        return self.tracer.gather(self.add_table(table), flat_index)
 
     @cached_property
-    def _rule(self) -> Wire:
-        assert self.rules is not None
-        return self.tracer.gather(self.table(self.rules.astype(np.uint32)), self.group)
+    def _rule_index(self) -> Wire:
+        """Which rule of the list a cell follows."""
+        assert self.rule_indices is not None
+        return self.tracer.gather(self.add_table(self.rule_indices.astype(np.uint32)), self.group)
 
-    def _from_constants(self, table: np.ndarray, index: Wire) -> Wire | None:
-        if len(table) == 1 or not table.any():
-            return self.tracer.constant(int(table[0]))
+    def _look_up_in_constants(self, table: np.ndarray, index: Wire) -> Wire | None:
+        """`table[index]` of a flat table without reading memory, or None if it is too large."""
+        constant = self.tracer.constant
+        highest = int(table.max())
+        if len(table) == 1 or highest == 0:
+            return constant(highest)
         if np.count_nonzero(table) == 1:
-            return self.equal(index, self.tracer.constant(int(table.argmax()))) * int(table.max())
-        bits = 1 << (int(table.max()).bit_length() - 1).bit_length()
-        if len(table) * bits > _MOST_CONSTANTS * WORD:
+            return self.equal(index, constant(int(table.argmax()))) * highest
+        # A power of two, so that no entry straddles two words.
+        entry_bits = 1 << (highest.bit_length() - 1).bit_length()
+        table_bits = len(table) * entry_bits
+        if table_bits > _MOST_CONSTANTS * WORD:
             return None
-        packed = sum(entry << bits * place for place, entry in enumerate(table.tolist()))
-        word, place = self.tracer.constant(packed & ONES), index * bits
-        for start in range(WORD, len(table) * bits, WORD):
-            word = self.select(place < start, word, self.tracer.constant(packed >> start & ONES))
-        return word >> (place & WORD - 1) & (1 << bits) - 1
+        packed = sum(entry << (entry_bits * i) for i, entry in enumerate(table.tolist()))
+        word = constant(packed & ONES)
+        first_bit = index * entry_bits
+        for start in range(WORD, table_bits, WORD):
+            word = self.select(first_bit < start, word, constant((packed >> start) & ONES))
+        entry_mask = (1 << entry_bits) - 1
+        return (word >> (first_bit & (WORD - 1))) & entry_mask

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -16,6 +17,9 @@ from cagpu_backends.operations import ONES, Offset, Table
 from cagpu_backends.program import Program
 from cagpu_backends.tracing import Tracer, Wire
 
+_RowTerms = frozenset[tuple[Offset, int]]
+"""The offsets and weights of one row of a neighbourhood, moved to the centre's row."""
+
 
 @dataclass(frozen=True)
 class Lowered:
@@ -26,24 +30,38 @@ class Lowered:
     tables: tuple[np.ndarray, ...]
 
 
-class Step(Protocol):
+class Step(Hashable, Protocol):
     """An `Update`, or something else that is written over an algebra in the same way."""
 
     @property
-    def states(self) -> int: ...
+    def states(self) -> int:
+        """The number of states."""
+
     @property
-    def reach(self) -> Offset: ...
+    def reach(self) -> Offset:
+        """How many cells away it reads, along each axis."""
+
     @property
-    def is_random(self) -> bool: ...
-    def tuned(self) -> "Step": ...
-    def __call__(self, algebra: Any, cells: Number, *layers: Number) -> Number: ...
+    def is_random(self) -> bool:
+        """Whether it draws random numbers, which only a program over bytes can."""
+
+    def tuned(self) -> "Step":
+        """An equal step that makes a smaller program, or else this one."""
+
+    def __call__(self, algebra: Any, cells: Number, *layers: Number) -> Number:
+        """The next state of each cell."""
 
 
 class Wires(Algebra):
-    """An algebra that records a program."""
+    """An algebra that records a program. One instance records one.
 
-    def __init__(self, ndim: int, rules: np.ndarray | None, packing: Packing) -> None:
-        self.ndim, self.rules, self.packing = ndim, rules, packing
+    `rule_indices`, of shape `(members,)`, says which of a list of rules each member follows.
+    """
+
+    def __init__(self, ndim: int, rule_indices: np.ndarray | None, packing: Packing) -> None:
+        self.ndim = ndim
+        self.rule_indices = rule_indices
+        self.packing = packing
         self.tracer = Tracer(ndim)
         self.step = self.tracer.step()
         self.group = self.tracer.group()
@@ -59,28 +77,32 @@ class Wires(Algebra):
 
     @abstractmethod
     def to_planes(self, x: Number, count: int) -> list[Wire]:
-        """The planes that hold a number."""
+        """The lowest `count` planes of a number."""
 
     @abstractmethod
     def add_rows(self, rows: dict[int, tuple[int, Number]]) -> Number:
-        """Add up `weight * x`, each as it is in the row that is its key."""
+        """Add up `weight * x` as it is `row` rows down, over `{row: (weight, x)}` from the top."""
 
     def trace(self, step: Step, layers: int) -> Lowered:
-        """Record a step."""
+        """Record a step. The planes of the layers follow those of the state, and never change."""
         count = self.planes_for(step.states)
-        planes = [self.tracer.cell(plane) for plane in range(count + layers)]
-        cells = self.from_planes(planes[:count], step.states)
-        new = step(self, cells, *(self.from_planes([plane], 2) for plane in planes[count:]))
-        program = self.tracer.finish([*self.to_planes(new, count), *planes[count:]])
+        state_planes = [self.tracer.cell(plane) for plane in range(count)]
+        layer_planes = [self.tracer.cell(count + layer) for layer in range(layers)]
+        cells = self.from_planes(state_planes, step.states)
+        layer_bits = [self.from_planes([plane], states=2) for plane in layer_planes]
+        new = step(self, cells, *layer_bits)
+        program = self.tracer.finish([*self.to_planes(new, count), *layer_planes])
         return Lowered(program, self.packing, tuple(self._tables))
 
     def scalar(self, number: int) -> Wire:
+        """One of the numbers in `Scalar`."""
         return self.tracer.scalar(number)
 
     def coordinate(self, axis: int) -> Wire:
+        """An element's index along a space axis."""
         return self.tracer.coordinate(axis)
 
-    def table(self, entries: np.ndarray) -> Table:
+    def add_table(self, entries: np.ndarray) -> Table:
         """Pass a table to the program as data."""
         self._tables.append(np.ascontiguousarray(entries).reshape(-1))
         return Table(FIRST_OWN_TABLE + len(self._tables) - 1, entries.itemsize)
@@ -91,30 +113,38 @@ class Wires(Algebra):
 
     def flag(self, condition: Wire) -> Number:
         """The number, 0 or 1, that a wire holds for all the cells of an element alike."""
-        return self.from_planes([condition if self.packing == "bytes" else condition * ONES], 2)
+        plane = condition if self.packing == "bytes" else condition * ONES
+        return self.from_planes([plane], states=2)
 
     def down(self, rows: int) -> Offset:
-        """The offset of so many rows."""
+        """The offset of the cell that lies so many rows down, along the first axis."""
         return (rows, *[0] * (self.ndim - 1))
 
     def convolve(self, x: Number, neighbourhood: Neighbourhood) -> Number:
-        """Sum each shape of row once, building on the largest that it contains."""
+        """Sum each kind of row once, and shift that sum to the rows that need it."""
         if self.ndim == 1 or not neighbourhood:
             return super().convolve(x, neighbourhood)
         rows: dict[int, list[tuple[Offset, int]]] = defaultdict(list)
-        for offset, weight in neighbourhood:
-            rows[offset[0]].append(((0, *offset[1:]), weight))
-        sums: dict[frozenset[tuple[Offset, int]], Number] = {}
-        terms = {}
+        for (row, *sideways), weight in neighbourhood:
+            rows[row].append(((0, *sideways), weight))
+        sums: dict[_RowTerms, Number] = {}
+        weighted_sums = {}
+        # Short rows come first, so that longer ones can build on them.
         for row in sorted(rows, key=lambda row: len(rows[row])):
             factor = math.gcd(*(weight for _, weight in rows[row]))
-            shape = frozenset((offset, weight // factor) for offset, weight in rows[row])
-            if shape not in sums:
-                part = next((known for known in reversed(sums) if known < shape), frozenset())
-                rest = [(weight, self.at(x, offset)) for offset, weight in sorted(shape - part)]
-                sums[shape] = self.centre(self.add([(1, sums[part]), *rest] if part else rest))
-            terms[row] = factor, sums[shape]
-        return self.add_rows(dict(sorted(terms.items())))
+            terms = frozenset((offset, weight // factor) for offset, weight in rows[row])
+            if terms not in sums:
+                sums[terms] = self._sum_row(x, terms, known=sums)
+            weighted_sums[row] = (factor, sums[terms])
+        return self.add_rows(dict(sorted(weighted_sums.items())))
+
+    def _sum_row(self, x: Number, terms: _RowTerms, known: dict[_RowTerms, Number]) -> Number:
+        """Sum `x` along a row, starting from the longest known sum that is a part of it."""
+        part = next((shorter for shorter in reversed(known) if shorter < terms), frozenset())
+        addends = [(weight, self.at(x, offset)) for offset, weight in sorted(terms - part)]
+        if part:
+            addends.insert(0, (1, known[part]))
+        return self.centre(self.add(addends))
 
 
 def is_identity(table: np.ndarray, indices: list[Number]) -> bool:

@@ -1,4 +1,8 @@
-"""Rules as text. Each notation has a module that can `parse` it and `spell` it."""
+"""Rules as text. Each notation has a module with two functions.
+
+`parse(text)` gives an `Update`, and `spell(update)` gives text. Both return None for what does not
+have their form, so that the next notation is tried.
+"""
 
 from cagpu.rules.notations import larger_than_life, lifelike, mapped, margolus, solid, wolfram
 from cagpu.rules.update import Update
@@ -10,13 +14,19 @@ _NOTATIONS = (lifelike, mapped, larger_than_life, solid, margolus, wolfram)
 def parse(text: str) -> Update | None:
     """Read a rule without spaces. Raises ValueError if it has a notation's form but is wrong."""
     for notation in _NOTATIONS:
-        if update := notation.parse(text if notation is mapped else text.lower()):
+        is_case_sensitive = notation is mapped
+        update = notation.parse(text if is_case_sensitive else text.lower())
+        if update:
             return update
     return None
 
 
 def spell(update: Update) -> str | None:
     """The canonical notation of a plain update, if it has one."""
-    if update.is_random or update.order != 1 or update.output_table is not None:
+    if not update.is_plain:
         return None
-    return next(filter(None, (notation.spell(update) for notation in _NOTATIONS)), None)
+    for notation in _NOTATIONS:
+        text = notation.spell(update)
+        if text:
+            return text
+    return None

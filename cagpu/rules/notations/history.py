@@ -25,19 +25,21 @@ _NEXT = np.array([(0, 1), (2, 1), (2, 1), (4, 3), (4, 3), (4, 5), (6, 6)], np.ui
 
 def with_history(plain: Update) -> Update:
     """The seven-state rule whose live cells follow a two-state rule of births and survivals."""
-    found = generations.conditions(plain) if (plain.ndim, plain.states) == (2, 2) else None
-    if not found or plain.is_random:
+    conditions = generations.conditions(plain) if (plain.ndim, plain.states) == (2, 2) else None
+    if not conditions or plain.is_random:
         raise ValueError(f"{SUFFIX} follows a two-state rule such as B3/S23")
-    neighbourhood, births, survivals = found
+    neighbourhood, births, survivals = conditions
     # A wall weighs more than all live neighbours together, so one sum tells both.
     wall = len(births)
-    sums = np.arange(wall * (wall - 1) + 1)
+    highest_count = wall - 1
+    sums = np.arange(wall * highest_count + 1)
     require_entries(len(_NEXT) * len(sums))
-    weights = np.array([0, 1, 0, 1, 0, 1, wall], np.min_scalar_type(wall))
-    is_born = births[sums % wall]
-    survives = survivals[sums % wall] & (sums < wall)
+    values = np.array([0, 1, 0, 1, 0, 1, wall], np.min_scalar_type(wall))
+    walls, live_count = np.divmod(sums, wall)
+    is_born = births[live_count]
+    survives = survivals[live_count] & (walls == 0)
     table = [
-        np.where(survives if state % 2 else is_born, alive, dead)
-        for state, (dead, alive) in enumerate(_NEXT)
+        np.where(survives if state % 2 else is_born, if_alive, if_dead)
+        for state, (if_dead, if_alive) in enumerate(_NEXT)
     ]
-    return Update(2, len(_NEXT), Sums(neighbourhood, weights, np.array(table)))
+    return Update(2, len(_NEXT), Sums(neighbourhood, values, np.array(table)))

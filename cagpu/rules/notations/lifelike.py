@@ -4,72 +4,100 @@ import re
 
 import numpy as np
 
-from cagpu.rules.neighbourhoods import HEXAGONAL, MOORE, VON_NEUMANN
+from cagpu.rules.neighbourhoods import HEXAGONAL, MOORE, MOORE_LABEL, VON_NEUMANN
 from cagpu.rules.notations import generations, hensel
-from cagpu.rules.simplify import RING, by_ring
+from cagpu.rules.simplify import by_moore_label
 from cagpu.rules.update import Update
 
 _NEIGHBOURHOODS = {"": MOORE, "v": VON_NEUMANN, "h": HEXAGONAL}
+# Counts, each perhaps with Hensel's letters.
 _LIST = r"(?:\d-?[aceijkmnopqrtwyz]*)*+"
+# The neighbourhood's letter may come before or after the number of states.
 _END = r"(?P<early>[vh]?)(?:[/_][cg]?(?P<states>\d+))?(?P<late>[vh]?)"
 _FORMS = [
     re.compile(form + _END, re.ASCII)
     for form in (
-        rf"b(?P<births>{_LIST})(?:[/_]?s(?P<survivals>{_LIST})|/(?!.))?",
-        rf"s(?P<survivals>{_LIST})(?:[/_]?b(?P<births>{_LIST})|/(?!.))?",
-        rf"/b(?P<births>{_LIST})(?P<survivals>)",
-        rf"/s(?P<survivals>{_LIST})(?P<births>)",
-        rf"(?P<survivals>{_LIST})[/_](?P<births>{_LIST})",
+        rf"b(?P<births>{_LIST})(?:[/_]?s(?P<survivals>{_LIST})|/(?!.))?",  # B3/S23
+        rf"s(?P<survivals>{_LIST})(?:[/_]?b(?P<births>{_LIST})|/(?!.))?",  # S23/B3
+        rf"/b(?P<births>{_LIST})(?P<survivals>)",  # /B2
+        rf"/s(?P<survivals>{_LIST})(?P<births>)",  # /S23
+        rf"(?P<survivals>{_LIST})[/_](?P<births>{_LIST})",  # 23/3
     )
 ]
 # Catagolue puts the states first.
-_STATES_FIRST = re.compile(r"g(\d+)/?([bs].*)", re.ASCII)
+_STATES_FIRST = re.compile(r"g(?P<states>\d+)/?(?P<lists>[bs].*)", re.ASCII)
 _TRIANGULAR = re.compile(r"b?[\dsxyz]*/[\d/sxyz]*l[eviou]?")
 
 
 def parse(text: str) -> Update | None:
     """Read a rule in lower case, if it has this form."""
-    if states_first := _STATES_FIRST.fullmatch(text):
-        text = f"{states_first[2]}/{states_first[1]}"
-    match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
+    match = _match_form(text)
     if not match:
-        if _TRIANGULAR.fullmatch(text):
-            raise ValueError("triangular rules are not supported")
         return None
-    lists = [match["births"] or "", match["survivals"] or ""]
-    suffix = match["early"] + match["late"]
-    if suffix not in _NEIGHBOURHOODS:
+    births = match["births"] or ""
+    survivals = match["survivals"] or ""
+    states = int(match["states"] or 2)
+    letter = match["early"] + match["late"]
+    if letter not in _NEIGHBOURHOODS:
         raise ValueError("it names two neighbourhoods")
-    neighbourhood, states = _NEIGHBOURHOODS[suffix], int(match["states"] or 2)
-    used = "".join(lists)
-    if (most := max(filter(str.isdigit, used), default="0")) > str(len(neighbourhood)):
-        raise ValueError(f"{most} is more than its {len(neighbourhood)} neighbours")
-    if used.isdigit() or not used:
-        births, survivals = np.array(
-            [[n in each for n in "012345678"[: len(neighbourhood) + 1]] for each in lists]
-        )
-        return generations.by_counts(neighbourhood, births, survivals, states)
-    if suffix == "v":
+    neighbourhood = _NEIGHBOURHOODS[letter]
+    size = len(neighbourhood)
+    both = births + survivals
+    highest = max((int(character) for character in both if character.isdigit()), default=0)
+    if highest > size:
+        raise ValueError(f"{highest} is more than its {size} neighbours")
+
+    is_totalistic = both.isdigit() or not both
+    if is_totalistic:
+        is_born = _parse_counts(births, size)
+        survives = _parse_counts(survivals, size)
+        return generations.by_counts(neighbourhood, is_born, survives, states)
+    if letter == "v":
         raise ValueError("letters after a count are for eight neighbours or for H, not for V")
-    births, survivals = (hensel.parse(each, hexagonal=suffix == "h") for each in lists)
-    return by_ring(generations.ageing_table(births, survivals, states))
+    is_born = hensel.parse(births, hexagonal=letter == "h")
+    survives = hensel.parse(survivals, hexagonal=letter == "h")
+    return by_moore_label(generations.ageing_table(is_born, survives, states))
 
 
 def spell(update: Update) -> str | None:
     """Write a rule as Golly does, if it has this form."""
-    if not (found := generations.conditions(update)):
+    conditions = generations.conditions(update)
+    if not conditions:
         return None
-    neighbourhood, *masks = found
-    suffix = next(
-        (key.upper() for key, known in _NEIGHBOURHOODS.items() if neighbourhood == known), None
-    )
-    if suffix is not None:
-        lists: list[str | None] = ["".join(map(str, mask.nonzero()[0].tolist())) for mask in masks]
-    elif neighbourhood != RING or None in (lists := [hensel.spell(mask) for mask in masks]):
-        return None
-    text = (
-        "B{}/S{}".format(*lists)
-        if update.states == 2
-        else "{1}/{0}/{2}".format(*lists, update.states)
-    )
-    return text + (suffix or "")
+    for letter, neighbourhood in _NEIGHBOURHOODS.items():
+        if conditions.neighbourhood == neighbourhood:
+            birth_counts = _spell_counts(conditions.births)
+            survival_counts = _spell_counts(conditions.survivals)
+            return _join_lists(birth_counts, survival_counts, update.states) + letter.upper()
+    if conditions.neighbourhood == MOORE_LABEL:
+        births = hensel.spell(conditions.births)
+        survivals = hensel.spell(conditions.survivals)
+        if births is not None and survivals is not None:
+            return _join_lists(births, survivals, update.states)
+    return None
+
+
+def _match_form(text: str) -> re.Match[str] | None:
+    states_first = _STATES_FIRST.fullmatch(text)
+    if states_first:
+        text = f"{states_first['lists']}/{states_first['states']}"
+    for form in _FORMS:
+        match = form.fullmatch(text)
+        if match:
+            return match
+    if _TRIANGULAR.fullmatch(text):
+        raise ValueError("triangular rules are not supported")
+    return None
+
+
+def _parse_counts(digits: str, most: int) -> np.ndarray:
+    """Turn digits such as "23" into a mask over the counts from 0 to `most`."""
+    return np.array([digit in digits for digit in "012345678"[: most + 1]])
+
+
+def _spell_counts(mask: np.ndarray) -> str:
+    return "".join(map(str, mask.nonzero()[0].tolist()))
+
+
+def _join_lists(births: str, survivals: str, states: int) -> str:
+    return f"B{births}/S{survivals}" if states == 2 else f"{survivals}/{births}/{states}"

@@ -2,13 +2,14 @@
 
 import base64
 import re
-from typing import Any
 
 import numpy as np
 
+from cagpu.rules.neighbourhoods import MOORE_LABEL
 from cagpu.rules.notations import generations
-from cagpu.rules.simplify import RING, by_ring
+from cagpu.rules.simplify import by_moore_label
 from cagpu.rules.update import Update
+from cagpu_backends.operations import Offset
 
 _NW, _N, _NE, _W, _C, _E, _SW, _S, _SE = ((row, col) for row in (-1, 0, 1) for col in (-1, 0, 1))
 # By the number of characters, the cells from the highest bit of an index down.
@@ -20,34 +21,44 @@ _CELLS = {
 # Golly reads the 22 characters of a hexagonal rule in another order if no /states follow.
 _TWO_STATE_HEXAGONAL = (_S, _SE, _W, _C, _E, _NW, _N)
 _FORM = re.compile(
-    r"(?i:map)([A-Za-z0-9+/]{86}|[A-Za-z0-9+/]{22}|[A-Za-z0-9+/]{6})(?:==)?(?:/(\d+))?"
+    r"(?i:map)(?P<data>[A-Za-z0-9+/]{86}|[A-Za-z0-9+/]{22}|[A-Za-z0-9+/]{6})(?:==)?"
+    r"(?:/(?P<states>\d+))?"
 )
 
 
-def _indices(cells: tuple[tuple[int, int], ...]) -> Any:
-    """The index of each `[centre, label in RING]`."""
-    states = {offset: np.arange(256) // weight & 1 for offset, weight in RING}
-    states[_C] = np.arange(2)[:, None]
-    return sum(states[cell] << bit for bit, cell in enumerate(reversed(cells)))
+def _bit_positions(cells: tuple[Offset, ...]) -> np.ndarray:
+    """Where the data holds the output for each `[centre, MOORE_LABEL]`, in shape `(2, 256)`."""
+    state_at = {offset: (np.arange(256) // weight) & 1 for offset, weight in MOORE_LABEL}
+    state_at[_C] = np.arange(2)[:, None]
+    positions = np.zeros((2, 256), int)
+    for cell in cells:
+        positions = 2 * positions + state_at[cell]
+    return positions
 
 
 def parse(text: str) -> Update | None:
     """Read a rule, if it has this form. Letter case matters."""
-    if not (match := _FORM.fullmatch(text)):
+    match = _FORM.fullmatch(text)
+    if not match:
         if text.startswith("MAP"):
             raise ValueError("MAP takes 86, 22 or 6 base64 characters, and then perhaps /states")
         return None
-    outputs = np.unpackbits(np.frombuffer(base64.b64decode(match[1] + "=="), np.uint8))
-    cells = _TWO_STATE_HEXAGONAL if len(match[1]) == 22 and not match[2] else _CELLS[len(match[1])]
-    births, survivals = outputs[_indices(cells)] == 1
-    return by_ring(generations.ageing_table(births, survivals, int(match[2] or 2)))
+    data = match["data"]
+    is_two_state_hexagonal = len(data) == 22 and not match["states"]
+    cells = _TWO_STATE_HEXAGONAL if is_two_state_hexagonal else _CELLS[len(data)]
+    outputs = np.unpackbits(np.frombuffer(base64.b64decode(data + "=="), np.uint8))
+    births, survivals = outputs[_bit_positions(cells)] == 1
+    states = int(match["states"] or 2)
+    return by_moore_label(generations.ageing_table(births, survivals, states))
 
 
 def spell(update: Update) -> str | None:
     """Write a rule, if it has this form."""
-    if not (found := generations.conditions(update)) or found[0] != RING:
+    conditions = generations.conditions(update)
+    if not conditions or conditions.neighbourhood != MOORE_LABEL:
         return None
     outputs = np.zeros(512, bool)
-    outputs[_indices(_CELLS[86])] = found[1:]
-    text = base64.b64encode(np.packbits(outputs).tobytes()).decode().rstrip("=")
-    return f"MAP{text}" + (f"/{update.states}" if update.states > 2 else "")
+    outputs[_bit_positions(_CELLS[86])] = (conditions.births, conditions.survivals)
+    data = base64.b64encode(np.packbits(outputs).tobytes()).decode().rstrip("=")
+    states = f"/{update.states}" if update.states > 2 else ""
+    return f"MAP{data}{states}"

@@ -1,4 +1,8 @@
-"""Rules that are known by name."""
+"""Rules that are known by name.
+
+A name stands for a notation, or for a model: a function whose parameters are those that may follow
+the name, as in "cyclic,states=8". Of these, `r` is the radius and `d` the number of dimensions.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -71,9 +75,12 @@ NOTATIONS = {
 
 def wireworld() -> Update:
     """Empty, head, tail and wire: a wire beside one or two heads becomes a head."""
-    table = np.repeat(np.array([[0], [2], [3], [3]], np.uint8), 9, axis=1)
-    table[3, 1:3] = 1
-    return Update(2, 4, Sums(MOORE, np.array([0, 1, 0, 0], np.uint8), table))
+    empty, head, tail, wire = range(4)
+    usual_next = np.array([empty, tail, wire, wire], np.uint8)
+    table = np.repeat(usual_next[:, None], len(MOORE) + 1, axis=1)
+    table[wire, [1, 2]] = head
+    is_head = (np.arange(4) == head).astype(np.uint8)
+    return Update(2, 4, Sums(MOORE, is_head, table))
 
 
 def cyclic(
@@ -86,7 +93,8 @@ def cyclic(
         raise ValueError(f"it takes 1,000 neighbours at most, not {len(around):,}")
     now = np.arange(states)
     following = (now + 1) % states
-    table = np.where(np.arange(len(around) + 1) >= threshold, following[:, None], now[:, None])
+    is_enough = np.arange(len(around) + 1) >= threshold
+    table = np.where(is_enough, following[:, None], now[:, None])
     return Update(d, states, Matches(around, following.astype(np.uint8), table.astype(np.uint8)))
 
 
@@ -96,7 +104,8 @@ def greenberg_hastings(
     """A resting cell is excited by `threshold` excited neighbours, then takes time to recover."""
     around = neighbours(neighbourhood, r, d)
     excited = np.arange(len(around) + 1) >= threshold
-    return generations.by_counts(around, excited, np.zeros_like(excited), states)
+    never = np.zeros_like(excited)
+    return generations.by_counts(around, births=excited, survivals=never, states=states)
 
 
 def majority(r: int = 1, d: int = 2, neighbourhood: str = "moore") -> Update:
@@ -110,19 +119,27 @@ def forest_fire(
     growth: float = 0.01, lightning: float = 1e-05, d: int = 2, neighbourhood: str = "vonneumann"
 ) -> Update:
     """Drossel and Schwabl's empty, tree and burning cells."""
-    grows, struck = probability("growth", growth), probability("lightning", lightning)
+    growth = probability("growth", growth)
+    lightning = probability("lightning", lightning)
     around = neighbours(neighbourhood, 1, d)
-    odds = np.zeros((3, len(around) + 1, 3))
-    odds[0], odds[1], odds[2] = (1 - grows, grows, 0), (0, 0, 1), (1, 0, 0)
-    odds[1, 0] = 0, 1 - struck, struck
-    return with_probabilities(d, around, np.array([0, 0, 1], np.uint8), odds)
+    empty, tree, burning = range(3)
+    probabilities = np.zeros((3, len(around) + 1, 3))  # [state, burning neighbours, next state]
+    probabilities[empty, :, empty] = 1 - growth
+    probabilities[empty, :, tree] = growth
+    probabilities[tree, 0, tree] = 1 - lightning
+    probabilities[tree, 0, burning] = lightning
+    probabilities[tree, 1:, burning] = 1
+    probabilities[burning, :, empty] = 1
+    is_burning = (np.arange(3) == burning).astype(np.uint8)
+    return with_probabilities(d, around, is_burning, probabilities)
 
 
 def domany_kinzel(p1: float = 0.7, p2: float = 0.91) -> Update:
     """A cell is 1 with probability p1 between a 0 and a 1, and p2 between two 1s."""
-    one = np.array([0, probability("p1", p1), probability("p2", p2)])
-    odds = np.stack([1 - one, one], axis=-1)[None]
-    return with_probabilities(1, counting([(-1,), (1,)]), np.arange(2, dtype=np.uint8), odds)
+    p_one = np.array([0, probability("p1", p1), probability("p2", p2)])
+    by_sum = np.stack([1 - p_one, p_one], axis=-1)
+    around = counting([(-1,), (1,)])
+    return with_probabilities(1, around, np.arange(2, dtype=np.uint8), by_sum[np.newaxis])
 
 
 MODELS: dict[str, Callable[..., Update]] = {
@@ -135,24 +152,25 @@ MODELS: dict[str, Callable[..., Update]] = {
     "forest-fire": forest_fire,
     "domany-kinzel": domany_kinzel,
 }
-_NOTATIONS = {parameters.plain(name): notation for name, notation in NOTATIONS.items()}
-_MODELS = {parameters.plain(name): name for name in MODELS}
+_NOTATION_BY_KEY = {parameters.normalise(name): notation for name, notation in NOTATIONS.items()}
+_MODEL_NAME_BY_KEY = {parameters.normalise(name): name for name in MODELS}
 
 
 def notation_for(name: str) -> str | None:
     """The notation that a name stands for."""
-    return _NOTATIONS.get(parameters.plain(name)) if "/" not in name else None
+    if "/" in name:  # a broken notation or a path, whose slash `normalise` would drop
+        return None
+    return _NOTATION_BY_KEY.get(parameters.normalise(name))
 
 
-def model(text: str) -> tuple[Update, str] | None:
+def build_model(text: str) -> tuple[Update, str] | None:
     """Build a model such as "cyclic,states=8", and spell it with all its parameters."""
     head, *items = text.split(",")
-    if "/" in head or not (name := _MODELS.get(parameters.plain(head))):
+    name = _MODEL_NAME_BY_KEY.get(parameters.normalise(head))
+    if not name or "/" in head:
         return None
-    defaults = {
-        key: each.default for key, each in inspect.signature(MODELS[name]).parameters.items()
-    }
-    given = parameters.read(items, defaults)
-    return MODELS[name](**given), ",".join(
-        [name, *(f"{key}={value}" for key, value in given.items())]
-    )
+    model = MODELS[name]
+    defaults = {key: each.default for key, each in inspect.signature(model).parameters.items()}
+    arguments = parameters.read(items, defaults)
+    full_name = ",".join([name, *(f"{key}={value}" for key, value in arguments.items())])
+    return model(**arguments), full_name

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 
-def plain(name: str) -> str:
+def normalise(name: str) -> str:
     """A name without its letter case, punctuation and spaces."""
     return "".join(filter(str.isalnum, name.lower().replace("&", "and")))
 
@@ -19,7 +19,7 @@ def read(items: list[str], defaults: Mapping[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{item!r} is unknown or repeated; its parameters are {known}")
         kind = type(defaults[key])
         try:
-            given[key] = plain(value) if kind is str else kind(value)
+            given[key] = normalise(value) if kind is str else kind(value)
         except ValueError:
             wanted = "a whole number" if kind is int else "a number"
             raise ValueError(f"{key} must be {wanted}, not {value!r}") from None
