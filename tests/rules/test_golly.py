@@ -1,4 +1,7 @@
+"""Golly's rule files: how they are read and found, and that they run as in bgolly."""
+
 import contextlib
+import itertools
 
 import numpy as np
 import pytest
@@ -8,9 +11,10 @@ from hypothesis import strategies as st
 import cagpu as ca
 from cagpu.pixels.palettes import palette
 from cagpu.rules.golly import parse
+from cagpu.rules.golly.matching import Transition, decision_levels
 from tests import golly
 from tests.grids import assert_same, grid, soup
-from tests.rules.test_notations import damaged
+from tests.rules.test_notations import damaged, saved_with_rule
 
 FALL = """@RULE Fall
 @TABLE
@@ -25,11 +29,21 @@ var c={b}
 @COLORS
 1 10 20 30
 """
-PARITY = (
-    "@TREE\nnum_states=2\nnum_neighbors=4\nnum_nodes=9\n1 0 1\n1 1 0\n"
-    + "".join(f"{d} {2 * d - 4} {2 * d - 3}\n{d} {2 * d - 3} {2 * d - 4}\n" for d in (2, 3, 4))
-    + "5 6 7\n"
-)
+# At each depth, one node for an even number of live cells so far and one for an odd number.
+PARITY = """@TREE
+num_states=2
+num_neighbors=4
+num_nodes=9
+1 0 1
+1 1 0
+2 0 1
+2 1 0
+3 2 3
+3 3 2
+4 4 5
+4 5 4
+5 6 7
+"""
 
 
 def saved(folder, text, name="Fall.rule"):
@@ -51,7 +65,8 @@ def test_a_tree(tmp_path):
 
 
 def test_a_name_is_sought_beside_the_file_then_in_golly_rules_then_built_in(tmp_path, monkeypatch):
-    (folder := tmp_path / "rules").mkdir()
+    folder = tmp_path / "rules"
+    folder.mkdir()
     pattern = saved(tmp_path, "x=1,y=1,rule=wireworld\no!", "p.rle")
     monkeypatch.setenv("GOLLY_RULES", str(folder))
     assert ca.read_pattern(pattern).rule.states == 4
@@ -64,7 +79,8 @@ def test_a_name_is_sought_beside_the_file_then_in_golly_rules_then_built_in(tmp_
 @pytest.mark.parametrize("name", ["../Fall", "{}/Fall", "{}/Fall.rule", "*"])
 def test_a_name_in_a_pattern_is_never_a_path(tmp_path, name):
     saved(tmp_path, FALL)
-    (folder := tmp_path / "patterns").mkdir()
+    folder = tmp_path / "patterns"
+    folder.mkdir()
     saved(folder, FALL, "Other.rule")
     with pytest.raises(ValueError, match="no built-in name"):
         ca.read_pattern(saved(folder, f"x=1,y=1,rule={name.format(tmp_path)}\no!", "p.rle"))
@@ -98,6 +114,32 @@ def test_any_text_is_a_rule_or_a_value_error(text):
         assert update.lookup.offsets
 
 
+STATE_SETS = st.frozensets(st.integers(0, 2), min_size=1)
+TRANSITIONS = st.builds(Transition, st.tuples(*[STATE_SETS] * 4), st.integers(0, 2))
+
+
+@given(st.lists(TRANSITIONS, max_size=8), st.booleans())
+def test_the_decision_tree_gives_the_first_transition_that_matches(transitions, permutable):
+    if permutable:
+        transitions = [
+            Transition((centre, *order), result)
+            for (centre, *ring), result in transitions
+            for order in itertools.permutations(ring)
+        ]
+    transitions = [*transitions, Transition((frozenset(range(3)),) * 4, result=0)]
+    levels = decision_levels(transitions, states=3, permutable=permutable)
+    for pattern in itertools.product(range(3), repeat=4):
+        matching = [
+            result
+            for cells, result in transitions
+            if all(state in allowed for state, allowed in zip(pattern, cells, strict=True))
+        ]
+        node = 0
+        for level, state in zip(levels, pattern, strict=True):
+            node = level[node, state]
+        assert node == matching[0]
+
+
 SYMMETRIES = {
     ("vonNeumann", 4): "none rotate4 rotate4reflect reflect_horizontal permute",
     ("Moore", 8): "none rotate4 rotate8 rotate4reflect rotate8reflect reflect_horizontal permute",
@@ -111,21 +153,18 @@ SYMMETRIES = {
     [(*key, s) for key, names in SYMMETRIES.items() for s in names.split()],
 )
 def test_random_tables_agree_with_bgolly(ring, size, symmetry, golly_rules, tmp_path):
-    chance = np.random.default_rng(len(symmetry))
+    rng = np.random.default_rng(len(symmetry))
     lines = [f"@RULE Test\n@TABLE\nn_states:5\nneighborhood:{ring}\nsymmetries:{symmetry}"]
     lines += [
         f"var {name}={{{states}}}"
         for name, states in zip("zab", ("2,1,0", "0,1,3", "4,1,2"), strict=True)
     ]
     for _ in range(60):
-        cells = [chance.choice(list("1234")), *chance.choice(list("000011zzab"), size)]
-        lines.append(",".join([*cells, chance.choice(cells)]))
+        cells = [rng.choice(list("1234")), *rng.choice(list("000011zzab"), size)]
+        lines.append(",".join([*cells, rng.choice(cells)]))
     rule = ca.rule(saved(tmp_path, "\n".join(lines) + "\n", "Test.rule"))
     cells = soup((40, 40), 2) * np.where(soup((40, 40), 2, 1), 1, soup((40, 40), 5, 2))
-    ca.write_pattern(path := tmp_path / "soup.rle", cells)
-    path.write_text(path.read_text().replace("\n", ", rule = Test\n", 1))
-    assert (
-        golly.live(ca.evolve(cells, rule, 2, boundary="fixed"))
-        == golly.run(path, 2, tmp_path)
-        != golly.live(cells)
-    )
+    path = saved_with_rule(tmp_path, cells, "Test")
+    expected = golly.run(path, 2, tmp_path)
+    assert golly.live(ca.evolve(cells, rule, 2, boundary="fixed")) == expected
+    assert expected != golly.live(cells)

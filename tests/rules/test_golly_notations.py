@@ -12,6 +12,7 @@ from cagpu.rules import golly as golly_files
 from tests import golly
 from tests.grids import assert_same, grid, neighbour, soup
 from tests.rules.test_golly import FALL, PARITY
+from tests.rules.test_notations import saved_with_rule
 
 DIAGRAMS = {
     "+": "..#.. ..#.. ##.## ..#.. ..#..",
@@ -31,7 +32,7 @@ DIAGRAMS = {
 }
 
 
-def by_counts(cells, weights, births, survivals, states, values=None, mode="wrap"):
+def scipy_step(cells, weights, births, survivals, states, values=None, mode="wrap"):
     values = np.arange(states) == 1 if values is None else np.array(values)
     counts = correlate(values[cells].astype(int), np.array(weights, int), mode=mode)
     new = np.where(cells == 0, np.isin(counts, births), (cells + 1) % states)
@@ -40,10 +41,11 @@ def by_counts(cells, weights, births, survivals, states, values=None, mode="wrap
 
 @pytest.mark.parametrize("shape", DIAGRAMS)
 def test_hrot_neighbourhoods(shape):
-    rule, cells = ca.rule(f"r2,c3,s0,2-4,b2,4-6,n{shape.lower()}"), soup((30, 70), 3)
-    expected = by_counts(cells, grid(DIAGRAMS[shape]), [2, 4, 5, 6], [0, 2, 3, 4], 3)
+    rule = ca.rule(f"r2,c3,s0,2-4,b2,4-6,n{shape.lower()}")
+    cells = soup((30, 70), 3)
+    expected = scipy_step(cells, grid(DIAGRAMS[shape]), [2, 4, 5, 6], [0, 2, 3, 4], 3)
     assert_same(ca.evolve(cells, rule), expected)
-    assert str(rule) == f"R2,C3,S0,2-4,B2,4-6,N{shape}".replace("N2", "NN")  # the same, so small
+    assert str(rule) == f"R2,C3,S0,2-4,B2,4-6,N{shape}".replace("N2", "NN")  # alike at radius 2
 
 
 def test_the_euclidean_neighbourhood_lies_between_the_diamond_and_the_disc():
@@ -60,15 +62,17 @@ def test_the_euclidean_neighbourhood_lies_between_the_diamond_and_the_disc():
     ],
 )
 def test_weights_of_cells_and_states(backend, form, text, weights, values, boundary, mode):
-    cells, counts = soup((12, 40), 4), [0, 3, 4, 5, 8, 9, 10]
+    cells = soup((12, 40), 4)
+    survivals = [0, 3, 4, 5, 8, 9, 10]
     found = ca.evolve(backend.asarray(cells), f"R1,C4,S0,3-5,8-10,B3-5,NW{text}", boundary=boundary)
-    assert_same(found, by_counts(cells, weights, [3, 4, 5], counts, 4, values, mode))
+    assert_same(found, scipy_step(cells, weights, [3, 4, 5], survivals, 4, values, mode))
 
 
 def test_isotropic_hexagonal_rules():
     """Ortho, meta and para differ in the gaps between the live cells, or the dead ones for 4."""
     names = {(1, 5): "o", (2, 4): "m", (3, 3): "p", (1, 1, 4): "o", (1, 2, 3): "m", (2, 2, 2): "p"}
-    cells, ring = soup((40, 40)), [(-1, 0), (0, 1), (1, 1), (1, 0), (0, -1), (-1, -1)]
+    cells = soup((40, 40))
+    ring = [(-1, 0), (0, 1), (1, 1), (1, 0), (0, -1), (-1, -1)]
     around = np.stack([neighbour(cells, offset) for offset in ring], axis=-1)
 
     def named(six):
@@ -90,7 +94,8 @@ def test_history_marks_follow_the_plain_rule(base):
     expected = np.select(
         [(cells == 5) & alive, cells > 2, alive, cells > 0], [5, 4 - alive, 1, 2], 0
     )
-    assert_same(ca.evolve(cells, rule := ca.rule(f"{base}History")), expected)
+    rule = ca.rule(f"{base}History")
+    assert_same(ca.evolve(cells, rule), expected)
     assert ca.rule(str(rule)) == rule
 
 
@@ -104,8 +109,7 @@ def test_life_history_with_walls_agrees_with_bgolly(golly_rules, tmp_path, monke
 @pytest.mark.parametrize("suffix", ["", "/3"])
 def test_hexagonal_map_rules_agree_with_bgolly(golly_rules, tmp_path, suffix):
     data = base64.b64encode(b"\x16" + np.random.default_rng(0).bytes(15)).decode()
-    ca.write_pattern(path := tmp_path / "p.rle", soup((20, 20)))
-    path.write_text(path.read_text().replace("\n", f", rule = MAP{data[:22]}{suffix}\n", 1))
+    path = saved_with_rule(tmp_path, soup((20, 20)), f"MAP{data[:22]}{suffix}")
     assert golly.outcome(path, 4) == "match"
 
 

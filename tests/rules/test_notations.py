@@ -1,3 +1,5 @@
+"""Reading and printing rules as text, against other programs and published tables."""
+
 import contextlib
 import pickle
 
@@ -49,6 +51,14 @@ SPELLINGS = {
 }
 
 
+def saved_with_rule(folder, cells, text):
+    """Write an RLE file that names its rule exactly as `text` does."""
+    path = folder / "soup.rle"
+    ca.write_pattern(path, cells)
+    path.write_text(path.read_text().replace("\n", f", rule = {text}\n", 1))
+    return path
+
+
 @pytest.mark.parametrize("canonical", SPELLINGS)
 def test_spellings_of_one_rule_are_equal_and_print_alike(canonical):
     for spelling in SPELLINGS[canonical]:
@@ -77,9 +87,8 @@ def test_rules_survive_printing_and_pickling(name):
 def test_small_tables_find_their_notation(kind, data):
     ndim, states = kind
     offsets = data.draw(st.lists(st.tuples(*[st.integers(-1, 1)] * ndim), min_size=1, unique=True))
-    rule = ca.Rule.from_table(
-        offsets, soup(states ** len(offsets), states, data.draw(st.integers(0, 99))), states
-    )
+    table = soup(states ** len(offsets), states, seed=data.draw(st.integers(0, 99)))
+    rule = ca.Rule.from_table(offsets, table, states)
     assert rule.offsets == tuple(offsets)
     assert ca.rule(str(rule)) == rule
 
@@ -136,6 +145,7 @@ PIECES = st.sampled_from(
 
 @st.composite
 def damaged(draw, texts, pieces):
+    """One of the texts, with up to three short stretches replaced by pieces or cut out."""
     text = draw(st.sampled_from(texts))
     for _ in range(draw(st.integers(1, 3))):
         at = draw(st.integers(0, len(text)))
@@ -167,8 +177,7 @@ def test_any_text_is_a_rule_or_a_value_error(text):
 )
 def test_notations_agree_with_bgolly(text, golly_rules, tmp_path):
     cells = soup((60, 60) if "R50" in text else (20, 20), ca.rule(text).states)
-    ca.write_pattern(path := tmp_path / "soup.rle", cells)
-    path.write_text(path.read_text().replace("\n", f", rule = {text}\n", 1))
+    path = saved_with_rule(tmp_path, cells, text)
     sim = ca.Simulation.from_pattern(ca.read_pattern(path)).advance(7)
     assert golly.live(sim.grid) == golly.run(path, 7) != {}
 
@@ -179,11 +188,12 @@ def test_notations_agree_with_bgolly(text, golly_rules, tmp_path):
 )
 def test_wolfram_numbers_agree_with_cellpylib(kind, number, k, r):
     cpl = pytest.importorskip("cellpylib")
-    apply = (
-        (lambda n, *_: cpl.nks_rule(n, number))
-        if kind == "rule"
-        else lambda n, *_: cpl.totalistic_rule(n, k, number)
-    )
+
+    def apply(neighbourhood, *_):
+        if kind == "rule":
+            return cpl.nks_rule(neighbourhood, number)
+        return cpl.totalistic_rule(neighbourhood, k, number)
+
     cells = soup((1, 40), k).astype(int)
     assert_same(
         ca.history(cells[0], f"{kind}={number},k={k},r={r}", 9), cpl.evolve(cells, 10, apply, r)
@@ -191,7 +201,8 @@ def test_wolfram_numbers_agree_with_cellpylib(kind, number, k, r):
 
 
 def test_general_wolfram_numbers_read_the_leftmost_cell_as_the_highest_digit():
-    cells, number = soup(50, 3), 4_583_921_770_613
+    cells = soup(50, 3)
+    number = 4_583_921_770_613
     labels = 9 * neighbour(cells, [-1]) + 3 * cells + neighbour(cells, [1])
     assert_same(ca.evolve(cells, f"rule={number},k=3"), number // 3**labels % 3)
 
@@ -206,7 +217,8 @@ def test_code_467_has_its_published_table():
 
 
 def test_three_dimensional_life():
-    cells, kernel = soup((6, 7, 8), 5) == 0, np.ones((3, 3, 3), int)
+    cells = soup((6, 7, 8), 5) == 0
+    kernel = np.ones((3, 3, 3), int)
     kernel[1, 1, 1] = 0
     table = np.array([np.isin(np.arange(27), counts) for counts in ([5], [4, 5])])
     assert_same(ca.evolve(cells, "3D4,5/5"), naive_sums_step(cells.astype(int), kernel, table))

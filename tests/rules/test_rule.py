@@ -48,6 +48,7 @@ def test_a_rule_is_immutable_and_owns_its_table():
         (lambda: ca.Rule.from_function(max, range(30)), "from_sums"),
         (lambda: ca.Rule.from_probabilities([0], [[0.5, 0.4], [1, 0]]), r"p\[0\] is \[0.5, 0.4\]"),
         (lambda: ca.rule("life").with_noise(float("nan")), "noise is nan"),
+        (lambda: ca.rule("life").with_offsets([-1, 1]), "the rule's 2 axes"),
         (lambda: ca.rule("life").inverse(), "no inverse"),
         (lambda: ca.rule("/2/17").second_order(), "16 states"),
     ],
@@ -55,6 +56,46 @@ def test_a_rule_is_immutable_and_owns_its_table():
 def test_bad_constructions_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def assert_constructors_take(asarray):
+    """Build rule 90, the XOR of the two neighbours, from arrays of one library."""
+    offsets = asarray([[-1], [1]])
+    rules = [
+        ca.Rule.from_table(offsets, asarray([0, 1, 1, 0]), states=asarray(2)),
+        ca.Rule.from_table(asarray([-1, 1]), asarray([0.0, 1.0, 1.0, 0.0])),
+        ca.Rule.from_sums(asarray([1.0, 0.0, 1.0]), asarray([[False, True, False]] * 2)),
+        ca.Rule.from_function(lambda x: x[0] ^ x[1], offsets),
+        ca.Rule.from_probabilities(offsets, asarray(np.eye(2)[[0, 1, 1, 0]].tolist())),
+    ]
+    cells = soup(40)
+    for rule in rules:
+        assert_same(ca.evolve(cells, rule, seed=0), np.roll(cells, 1) ^ np.roll(cells, -1))
+    assert ca.rule(90).with_offsets(offsets).offsets == ((-1,), (1,))
+    assert str(ca.rule(90).with_noise(asarray(0.25))) == "W90,noise=0.25"
+    with pytest.raises(TypeError, match=r"noise is .* give a probability"):
+        ca.rule(90).with_noise(asarray([0.25, 0.5]))
+    with pytest.raises(TypeError, match=r"states is .* give a whole number"):
+        ca.Rule.from_table(offsets, [0, 1, 1, 0], states=asarray(2.5))
+    with pytest.raises(TypeError, match=r"offsets is .* give whole numbers"):
+        ca.Rule.from_table(asarray([-0.5, 0.5]), [0, 1, 1, 0])
+
+
+def test_constructors_take_the_arrays_of_every_backend(backend):
+    assert_constructors_take(backend.asarray)
+
+
+@pytest.mark.parametrize("real_type", ["float32", "bfloat16"])
+def test_constructors_take_tensors_even_with_gradients(real_type):
+    torch = pytest.importorskip("torch")
+
+    def as_tensor(values):
+        tensor = torch.tensor(values, device="cuda" if torch.cuda.is_available() else "cpu")
+        if not tensor.is_floating_point():
+            return tensor
+        return tensor.to(getattr(torch, real_type)).requires_grad_()
+
+    assert_constructors_take(as_tensor)
 
 
 def test_cyclic_follows_its_definition(form):
@@ -83,12 +124,14 @@ def test_an_electron_moves_along_a_wire():
 
 
 def test_blocks_are_replaced_as_the_notation_says(form):
-    table, cells = soup(16, 16), soup((6, 36))
+    table = soup(16, 16)
+    cells = soup((6, 36))
     rule = "MS,D" + ";".join(map(str, table))
     for generation in (0, 1):
         blocks = np.roll(cells, -generation, (0, 1)).reshape(3, 2, 18, 2)
         places = np.array([[0, 1], [2, 3]])[:, None, :]
-        new = table[(blocks << places).sum(axis=(1, 3), keepdims=True)] >> places & 1
+        numbers = (blocks << places).sum(axis=(1, 3), keepdims=True)
+        new = (table[numbers] >> places) & 1
         assert_same(
             ca.evolve(cells, rule, generation=generation),
             np.roll(new.reshape(6, 36), generation, (0, 1)),
@@ -113,9 +156,8 @@ def test_second_order_subtracts_the_frame_before():
 
 def test_hpp_conserves_its_particles_and_moves_them_diagonally(backend):
     cells = soup((20, 40))
-    assert set(ca.history(backend.asarray(cells), "hpp", 50).sum(axis=(1, 2)).tolist()) == {
-        cells.sum()
-    }
+    frames = ca.history(backend.asarray(cells), "hpp", 50)
+    assert frames.sum(axis=(1, 2)).tolist() == [cells.sum()] * len(frames)
     lone = np.pad([[1]], (0, 7))
     assert_same(ca.evolve(lone, "hpp", 5), np.roll(lone, 5, (0, 1)))
 
