@@ -18,16 +18,15 @@ PUBLISHED = {
 }
 
 
-def plain_states(x, number, cells, channels, size, generations):
+def plain_states(x, rule, cells, channels, size, generations):
     """The published model in plain NumPy. `cells[i]` takes input `channels[i]`."""
     ring = np.zeros((len(x), size), np.uint8)
     states = np.empty((*x.shape[:2], generations, size), np.uint8)
     for t in range(x.shape[1]):
         ring[:, cells] = x[:, t, channels]
         for generation in range(generations):
-            ring = (
-                np.uint8(number) >> (4 * np.roll(ring, 1, 1) + 2 * ring + np.roll(ring, -1, 1)) & 1
-            )
+            patterns = 4 * np.roll(ring, 1, 1) + 2 * ring + np.roll(ring, -1, 1)
+            ring = (np.uint8(rule) >> patterns) & 1
             states[:, t, generation] = ring
     return states.reshape(*x.shape[:2], -1)
 
@@ -41,8 +40,9 @@ def plain_ridge(features, y, ridge):
     return weights, y.mean(axis=0) - middle @ weights
 
 
-def input_cells(model):
-    wiring = model._fit.layers[0].ring.wiring
+def input_cells(model, layer=0):
+    """The cells of a fitted model's ring that take input, and the channel that each takes."""
+    wiring = model._fitted.layers[layer].ring.wiring
     cells = np.flatnonzero(np.isfinite(wiring.thresholds))
     return cells, wiring.channels[cells]
 
@@ -73,7 +73,8 @@ def reservoir_speed(backend):
             return (states @ weights + intercepts).reshape(y.shape)
 
         np.testing.assert_allclose(ca.to_numpy(model.predict(placed)), plain(), atol=1e-4)
-        own, other = seconds(lambda: model.fit(placed, y).predict(placed), 2), seconds(plain, 2)
+        own = seconds(lambda: model.fit(placed, y).predict(placed), 2)
+        other = seconds(plain, 2)
         row(
             f"one fit and prediction at ({size}, {size})",
             duration(own),
@@ -96,7 +97,8 @@ def reservoir_speed(backend):
         tracemalloc.start()
         start = time.perf_counter()
         model.fit(ca.asarray(x, backend), y)
-        taken, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+        taken = time.perf_counter() - start
+        _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         check(model.score(x[:5000], y[:5000]) > 0.8, True)
         row(name, duration(taken), f"{peak / 2**20:.0f} MiB")
@@ -114,9 +116,8 @@ def held_out(make, name, seed):
         scores = make(seed).fit(x[:1200], y[:1200], warmup=7).predict(x[1200:])
         return np.mean(np.array(scores)[:, -1].argmax(axis=1) == labels[1200:])
     x, y = getattr(ca.tasks, name)(8000, seed=seed)
-    return ca.tasks.nrmse(
-        make(seed).fit(x[:6000], y[:6000], warmup=100).predict(x)[6000:], y[6000:]
-    )
+    model = make(seed).fit(x[:6000], y[:6000], warmup=100)
+    return ca.tasks.nrmse(model.predict(x)[6000:], y[6000:])
 
 
 class EchoState:
@@ -142,14 +143,14 @@ class EchoState:
     def fit(self, x, y, warmup):
         self.middle, self.spread = x.mean(), x.std()
         states = self.states(x)[..., warmup:, :].reshape(-1, 500)
-        self.readout = plain_ridge(
-            states, y[..., warmup:, :].reshape(len(states), -1), 1e-6 if x.ndim == 2 else 0.1
-        )
+        targets = y[..., warmup:, :].reshape(len(states), -1)
+        is_one_series = x.ndim == 2
+        self.weights, self.intercepts = plain_ridge(states, targets, 1e-6 if is_one_series else 0.1)
         self.reservoir.reset()
         return self
 
     def predict(self, x):
-        return self.states(x) @ self.readout[0] + self.readout[1]
+        return self.states(x) @ self.weights + self.intercepts
 
 
 def reservoir_accuracy(backend):

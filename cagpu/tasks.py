@@ -1,7 +1,6 @@
 """Benchmark tasks for reservoirs. Each returns inputs `x` and targets `y` as NumPy arrays."""
 
 from collections.abc import Iterable
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,98 +8,229 @@ import numpy as np
 from cagpu.arrays import asarray, check_int, to_numpy
 from cagpu.evolution.arguments import Rules, rules_of
 from cagpu.evolution.pacing import progress_bar
-from cagpu.reservoir.model import ReCA, fit_together, scores_of
+from cagpu.reservoir.model import ReCA, fit_together, predict_together
 from cagpu.reservoir.sequences import sequences_of
 from cagpu.seeds import Seed, resolve_seed
 
 Task = tuple[np.ndarray, np.ndarray]
-# States that the trials of one batch may have together.
+# States that the trials of one batch may have together: more run faster, and take more memory.
 _BATCH_STATES = 1 << 25
+# The standard normal quantile of a two-sided 95% interval.
+_Z_95 = 1.959964
 
 
 def five_bit(distractor: int = 200) -> Task:
-    """Recall five bits after a wait: all 32 messages, in `distractor + 11` steps."""
-    return _memory(1 - (np.arange(32)[:, None] >> np.arange(4, -1, -1) & 1), 2, distractor)
+    """Recall five bits after a wait: all 32 messages, in `distractor + 11` steps.
+
+    Parameters
+    ----------
+    distractor : int
+        The steps between the message and the cue to repeat it.
+
+    Returns
+    -------
+    x : array of shape (32, distractor + 11, 4)
+        The channels are the bit, its opposite, "wait" and the cue.
+    y : array of shape (32, distractor + 11, 3)
+        The first three of those.
+    """
+    bits = np.arange(32)[:, None] >> np.arange(4, -1, -1) & 1
+    return _memory_task(messages=1 - bits, symbols=2, distractor=distractor)
 
 
 def twenty_bit(distractor: int = 200, sequences: int = 120, seed: Seed = None) -> Task:
-    """Recall ten symbols out of five: random messages, in `distractor + 21` steps."""
-    return _memory(
-        _chance(seed).integers(5, size=(check_int("sequences", sequences, 1), 10)), 5, distractor
-    )
+    """Recall ten symbols out of five: random messages, in `distractor + 21` steps.
+
+    Parameters
+    ----------
+    distractor : int
+        The steps between the message and the cue to repeat it.
+    sequences : int
+        The number of messages.
+    seed : int, numpy.random.Generator or None
+
+    Returns
+    -------
+    x : array of shape (sequences, distractor + 21, 7)
+        The channels are the five symbols, "wait" and the cue.
+    y : array of shape (sequences, distractor + 21, 6)
+        The first six of those.
+    """
+    messages = _rng(seed).integers(5, size=(check_int("sequences", sequences, 1), 10))
+    return _memory_task(messages, symbols=5, distractor=distractor)
 
 
-def _memory(messages: np.ndarray, symbols: int, distractor: int) -> Task:
-    """The channels are the symbols, then "wait", then (for the input alone) the cue."""
-    length = messages.shape[1]
-    x, y = np.full(
-        (2, len(messages), check_int("distractor", distractor) + 2 * length + 1), symbols
-    )
-    x[:, :length], x[:, -length - 1], y[:, -length:] = messages, symbols + 1, messages
-    return np.eye(symbols + 2, dtype=np.uint8)[x], np.eye(symbols + 1, dtype=np.uint8)[y]
+def _memory_task(messages: np.ndarray, symbols: int, distractor: int) -> Task:
+    """Show `messages[sequence, time]`, wait, give a cue, and ask for them back; all one-hot."""
+    count, length = messages.shape
+    steps = length + check_int("distractor", distractor) + 1 + length
+    wait, cue = symbols, symbols + 1
+    shown = np.full((count, steps), wait)
+    shown[:, :length] = messages
+    shown[:, -length - 1] = cue
+    asked = np.full((count, steps), wait)
+    asked[:, -length:] = messages
+    return np.eye(cue + 1, dtype=np.uint8)[shown], np.eye(wait + 1, dtype=np.uint8)[asked]
 
 
 def temporal_parity(steps: int = 1000, window: int = 3, delay: int = 0, seed: Seed = None) -> Task:
-    """From random bits: is the number of 1s odd, in the `window` that ended `delay` steps ago?"""
-    x, ones = _windows(steps, window, delay, seed)
+    """From random bits: is the number of 1s odd, in the `window` that ended `delay` steps ago?
+
+    Parameters
+    ----------
+    steps : int
+        The length of the one sequence. Bits before its start count as 0.
+    window, delay : int
+        Both in steps.
+    seed : int, numpy.random.Generator or None
+
+    Returns
+    -------
+    x, y : arrays of shape (steps, 1)
+    """
+    x, ones = _bits_and_window_sums(steps, window, delay, seed)
     return x, ones % 2
 
 
 def temporal_density(steps: int = 1000, window: int = 3, delay: int = 0, seed: Seed = None) -> Task:
-    """From random bits: are most of them 1, in the `window` that ended `delay` steps ago?"""
-    x, ones = _windows(steps, window, delay, seed)
+    """From random bits: are most of them 1, in the `window` that ended `delay` steps ago?
+
+    Parameters
+    ----------
+    steps : int
+        The length of the one sequence. Bits before its start count as 0.
+    window, delay : int
+        Both in steps.
+    seed : int, numpy.random.Generator or None
+
+    Returns
+    -------
+    x, y : arrays of shape (steps, 1)
+    """
+    x, ones = _bits_and_window_sums(steps, window, delay, seed)
     return x, (ones > window // 2).astype(np.uint8)
 
 
-def _windows(steps: int, window: int, delay: int, seed: Seed) -> Task:
-    bits = _chance(seed).integers(2, size=check_int("steps", steps, 1), dtype=np.uint8)
-    ones = np.convolve(bits, [0] * check_int("delay", delay) + [1] * check_int("window", window, 1))
-    return bits[:, None], ones[:steps, None]
+def _bits_and_window_sums(steps: int, window: int, delay: int, seed: Seed) -> Task:
+    bits = _rng(seed).integers(2, size=check_int("steps", steps, 1), dtype=np.uint8)
+    weight_by_age = [0] * check_int("delay", delay) + [1] * check_int("window", window, 1)
+    sums = np.convolve(bits, weight_by_age)
+    return bits[:, None], sums[:steps, None]
 
 
 def narma10(steps: int = 8000, seed: Seed = None) -> Task:
     """Atiya and Parlos's tenth-order system: the target at a step is the output that it causes.
 
     The system diverges now and then; the inputs are drawn again from a little before that.
+
+    Parameters
+    ----------
+    steps : int
+        The length of the one sequence.
+    seed : int, numpy.random.Generator or None
+
+    Returns
+    -------
+    x, y : arrays of shape (steps, 1)
+        The inputs are uniform between 0 and 0.5.
     """
-    chance, count = _chance(seed), check_int("steps", steps, 1)
-    u, y, t = [0.0] * 10 + chance.uniform(0, 0.5, count).tolist(), [0.0] * (count + 10), 10
+    rng = _rng(seed)
+    steps = check_int("steps", steps, 1)
+    order = 10
+    u = [0.0] * order + rng.uniform(0, 0.5, steps).tolist()
+    y = [0.0] * (order + steps)
+    t = order
     while t < len(y):
-        y[t] = 0.3 * y[t - 1] + 0.05 * y[t - 1] * sum(y[t - 10 : t]) + 1.5 * u[t - 9] * u[t] + 0.1
-        if y[t] > 1.2:
-            first = max(10, t - 50)
-            u[first : t + 1], t = chance.uniform(0, 0.5, t + 1 - first).tolist(), first - 1
-        t += 1
-    return np.array(u[10:])[:, None], np.array(y[10:])[:, None]
+        recent = sum(y[t - order : t])
+        y[t] = 0.3 * y[t - 1] + 0.05 * y[t - 1] * recent + 1.5 * u[t - 9] * u[t] + 0.1
+        has_diverged = y[t] > 1.2
+        if has_diverged:
+            restart = max(order, t - 50)
+            u[restart : t + 1] = rng.uniform(0, 0.5, t + 1 - restart).tolist()
+            t = restart
+        else:
+            t += 1
+    return np.array(u[order:])[:, None], np.array(y[order:])[:, None]
 
 
 def mackey_glass(steps: int = 8000, horizon: int = 84, delay: int = 17, seed: Seed = None) -> Task:
     """Predict dx/dt = 0.2 x(t - delay) / (1 + x(t - delay)**10) - 0.1 x(t), `horizon` ahead.
 
     It is sampled at whole times, after 500 that are dropped, and integrated by Heun's method.
+
+    Parameters
+    ----------
+    steps : int
+        The length of the one sequence.
+    horizon : int
+        How many steps `y` is ahead of `x`.
+    delay : int
+        That of the equation, which is chaotic from about 17.
+    seed : int, numpy.random.Generator or None
+        Decides the constant value from which the series starts.
+
+    Returns
+    -------
+    x, y : arrays of shape (steps, 1)
     """
-    fine, length = 10, 500 + check_int("steps", steps, 1) + check_int("horizon", horizon)
-    back = check_int("delay", delay, 1) * fine
-    x = [1.2 + _chance(seed).uniform(-0.1, 0.1)] * (back + 1)
-    for t in range(length * fine):
-        before, after = (0.2 * value / (1 + value**10) for value in x[t : t + 2])
-        slope = before - 0.1 * x[-1]
-        x.append(x[-1] + (slope + after - 0.1 * (x[-1] + slope / fine)) / (2 * fine))
-    series = np.array(x[back + 500 * fine :: fine])[:, None]
+    substeps = 10
+    dropped = 500
+    duration = dropped + check_int("steps", steps, 1) + check_int("horizon", horizon)
+    delay_substeps = check_int("delay", delay, 1) * substeps
+
+    def production(delayed: float) -> float:
+        return 0.2 * delayed / (1 + delayed**10)
+
+    # The list starts one delay before time 0, so `x[t]` is the delayed value at substep `t`.
+    x = [1.2 + _rng(seed).uniform(-0.1, 0.1)] * (delay_substeps + 1)
+    for t in range(duration * substeps):
+        slope = production(x[t]) - 0.1 * x[-1]
+        euler_guess = x[-1] + slope / substeps
+        both_slopes = slope + production(x[t + 1]) - 0.1 * euler_guess
+        x.append(x[-1] + both_slopes / (2 * substeps))
+    series = np.array(x[delay_substeps + dropped * substeps :: substeps])[:, None]
     return series[:steps], series[horizon : horizon + steps]
 
 
 def solved(predictions: Any, y: Any) -> bool:
-    """Whether every output of every step, cut at 0.5, is right. NaN targets are left out."""
-    predictions, y = _alike(predictions, y)
-    return bool((((predictions > 0.5) == (y > 0.5)) & ~np.isnan(predictions) | np.isnan(y)).all())
+    """Whether every output of every step, cut at 0.5, is right. NaN targets are left out.
+
+    Parameters
+    ----------
+    predictions, y : arrays of one shape, or lists of such arrays
+    """
+    predictions, y = _as_arrays(predictions, y)
+    is_right = ((predictions > 0.5) == (y > 0.5)) & ~np.isnan(predictions)
+    return bool((is_right | np.isnan(y)).all())
 
 
 def nrmse(predictions: Any, y: Any) -> float:
-    """The root mean squared error over the targets' standard deviation, NaN targets apart."""
-    predictions, y = _alike(predictions, y)
-    known = ~np.isnan(y)
-    return float(np.sqrt(np.square(predictions - y)[known].mean()) / y[known].std())
+    """The root mean squared error over the targets' standard deviation, NaN targets apart.
+
+    Parameters
+    ----------
+    predictions, y : arrays of one shape, or lists of such arrays
+    """
+    predictions, y = _as_arrays(predictions, y)
+    is_known = ~np.isnan(y)
+    mean_squared_error = np.square(predictions - y)[is_known].mean()
+    return float(np.sqrt(mean_squared_error) / y[is_known].std())
+
+
+def _as_arrays(predictions: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Predictions and targets as host arrays of one shape. Lists of sequences are joined."""
+
+    def as_array(values: Any) -> np.ndarray:
+        if isinstance(values, list) and isinstance(y, list):
+            return np.concatenate([np.atleast_1d(to_numpy(part)) for part in values])
+        return to_numpy(values)
+
+    predicted, actual = as_array(predictions), as_array(y)
+    if predicted.shape != actual.shape:
+        raise ValueError(
+            f"The predictions have shape {predicted.shape}, but the targets {actual.shape}."
+        )
+    return predicted, actual
 
 
 def success_rates(
@@ -116,8 +246,24 @@ def success_rates(
 ) -> Any:
     """How often a task is `solved`, for each rule and each size `(generations, mappings)`.
 
-    Trial `i` is ``ReCA(rule, *size, seed=seed + i, **options)``, fitted and tested on the task,
-    which is `five_bit` by default.
+    Trial `i` is ``ReCA(rule, *size, seed=seed + i, **options)``, fitted and tested on the task.
+
+    Parameters
+    ----------
+    rules : a rule, or a list of rules
+    sizes : list of (generations, mappings)
+    trials : int
+        For each rule and size.
+    task : (x, y), optional
+        As for `ReCA.fit`; `five_bit()` by default.
+    seed : int, numpy.random.Generator or None
+        That of the first trial.
+    backend : {"auto", "numpy", "cupy", "jax"}
+        Where the rings run.
+    progress : bool
+        Whether to show a progress bar.
+    **options
+        Further arguments of `ReCA`.
 
     Returns
     -------
@@ -128,56 +274,47 @@ def success_rates(
     import pandas as pd
 
     x, y = task or five_bit()
-    x, first, found = asarray(x, backend), resolve_seed(seed), rules_of(rules)[0]
-    inputs, rows = sequences_of(x), []
-    runs = list(product(found, range(first, first + check_int("trials", trials, 1))))
+    x = asarray(x, backend)
+    steps = len(sequences_of(x).values)
+    first_seed = resolve_seed(seed)
+    seeds = range(first_seed, first_seed + check_int("trials", trials, 1))
+    all_rules = rules_of(rules)[0]
+    runs = [(rule, trial_seed) for rule in all_rules for trial_seed in seeds]
+
+    rows = []
     for generations, mappings in np.reshape(list(sizes), (-1, 2)).tolist():
-        states = (
-            len(inputs.values)
+        states_per_trial = (
+            steps
             * check_int("generations", generations, 1)
             * check_int("mappings", mappings, 1)
             * check_int("width", options.get("width", 40), 1)
         )
-        count, wins = max(1, _BATCH_STATES // states), []
-        for start in progress_bar(range(0, len(runs), count), unit="batch", disable=not progress):
-            batch = [
-                ReCA(rule, generations, mappings, seed=n, **options)
-                for rule, n in runs[start : start + count]
+        batch_size = max(1, _BATCH_STATES // states_per_trial)
+        starts = range(0, len(runs), batch_size)
+        outcomes = []
+        for start in progress_bar(starts, unit="batch", disable=not progress):
+            models = [
+                ReCA(rule, generations, mappings, seed=trial_seed, **options)
+                for rule, trial_seed in runs[start : start + batch_size]
             ]
-            fit_together(batch, x, y)
-            wins += [
-                solved(batch[0]._trained().shaped(inputs, each), y)
-                for each in scores_of(batch, inputs)
-            ]
-        for rule, won in zip(
-            found, np.reshape(wins, (-1, trials)).sum(axis=1).tolist(), strict=True
-        ):
-            rows.append(
-                (str(rule), generations, mappings, trials, won, won / trials, *_wilson(won, trials))
-            )
-    return pd.DataFrame(
-        rows, columns=["rule", "generations", "mappings", "trials", "solved", "rate", "low", "high"]
-    )
+            fit_together(models, x, y)
+            outcomes += [solved(predictions, y) for predictions in predict_together(models, x)]
+
+        wins_by_rule = np.reshape(outcomes, (-1, trials)).sum(axis=1).tolist()
+        for rule, wins in zip(all_rules, wins_by_rule, strict=True):
+            low, high = _wilson_interval(wins, trials)
+            rows.append((str(rule), generations, mappings, trials, wins, wins / trials, low, high))
+    columns = ["rule", "generations", "mappings", "trials", "solved", "rate", "low", "high"]
+    return pd.DataFrame(rows, columns=columns)
 
 
-def _wilson(wins: int, trials: int, z: float = 1.959964) -> tuple[float, float]:
-    middle, half = wins + z * z / 2, z * (wins * (trials - wins) / trials + z * z / 4) ** 0.5
-    return max((middle - half) / (trials + z * z), 0), min((middle + half) / (trials + z * z), 1)
+def _wilson_interval(wins: int, trials: int) -> tuple[float, float]:
+    z_squared = _Z_95 * _Z_95
+    middle = wins + z_squared / 2
+    half_width = _Z_95 * (wins * (trials - wins) / trials + z_squared / 4) ** 0.5
+    total = trials + z_squared
+    return max((middle - half_width) / total, 0), min((middle + half_width) / total, 1)
 
 
-def _alike(predictions: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-    first, second = (
-        np.concatenate([np.atleast_1d(to_numpy(part)) for part in each])
-        if isinstance(each, list) and isinstance(y, list)
-        else to_numpy(each)
-        for each in (predictions, y)
-    )
-    if first.shape != second.shape:
-        raise ValueError(
-            f"The predictions have shape {first.shape}, but the targets {second.shape}."
-        )
-    return first, second
-
-
-def _chance(seed: Seed) -> np.random.Generator:
+def _rng(seed: Seed) -> np.random.Generator:
     return np.random.default_rng(resolve_seed(seed))

@@ -1,115 +1,119 @@
-"""A layer is a ring with a readout. Several are fitted, or run, in one batch."""
+"""A layer is a ring with its readout. A fitted model is layers that each drive the next."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cagpu.reservoir.passes import states_of
-from cagpu.reservoir.readout import Examples, Moments, Solution, best_fit, weighted
-from cagpu.reservoir.ring import Ring, as_bits
-from cagpu.reservoir.sequences import Sequences, is_binary
-from cagpu_backends.dispatch import backend_of
-from cagpu_backends.memory import require_memory
-
-PUBLISHED_RIDGE = 0.01
-RIDGES = (0.01, 0.1, 1.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 10_000.0)
+from cagpu.reservoir.readout import Readout, apply_weights
+from cagpu.reservoir.ring import Ring
+from cagpu.reservoir.sequences import Sequences
+from cagpu.reservoir.targets import TargetForm
+from cagpu_backends.protocol import Array, Backend
 
 
 @dataclass(frozen=True)
 class Layer:
+    """A ring, and the weights of its readout once that is trained."""
+
     ring: Ring
     takes_bits: bool
     """Whether its encoder is for inputs of 0 and 1 alone."""
     weights: np.ndarray | None = None
-    """`[feature, output]`, then the intercepts."""
+    """`[feature, output]`, with the intercepts as a last row."""
+
+    def check_input(self, x: Sequences) -> None:
+        """Refuse inputs that the encoder is not for."""
+        if x.channels != self.ring.channels:
+            raise ValueError(
+                f"x has {x.channels} channel(s), but the model was fitted on {self.ring.channels}."
+            )
+        if self.takes_bits and not x.is_binary:
+            raise ValueError(
+                "x holds values other than 0 and 1, but the encoder is binary. Fit with "
+                "encoder='lagged'."
+            )
+
+    def read_out(self, backend: Backend, states: Array) -> np.ndarray:
+        """The scores `[step, output]` for the ring's `states[step, generation * cell]`."""
+        features = self.ring.features_of(backend, states)
+        return apply_weights(backend, features, np.asarray(self.weights))
 
 
-def fitted(
-    rings: Sequence[Ring],
-    inputs: Sequence[Sequences],
-    targets: np.ndarray,
-    ridges: Sequence[Sequence[float] | None],
-) -> list[Solution]:
-    """Fit a readout for each ring. Outputs that miss the same targets share their sums."""
-    backend, known = inputs[0].backend, ~np.isnan(targets)
-    groups: dict[bytes, list[int]] = {}
-    for output, column in enumerate(known.T):
-        groups.setdefault(np.packbits(column).tobytes(), []).append(output)
-    parts: list[list[Solution]] = [[] for _ in rings]
-    for outputs in groups.values():
-        wanted = known[:, outputs[0]]
-        samples, held = int(wanted.sum()), _held_out(inputs[0], wanted)
-        size = min(samples, max(ring.features for ring in rings))
-        require_memory(
-            backend_of(),
-            24 * size**2,
-            f"A readout of size {size:,}",
-            "Use fewer generations or mappings.",
-        )
-        # Moving real targets to their mean keeps the sums of squares accurate.
-        shift = 0 if is_binary(targets) else targets[wanted][:, outputs].mean(axis=0)
-        sums = [
-            [(Examples if samples < ring.features else Moments)(backend) for _ in "ab"]
-            for ring in rings
-        ]
-        for number, steps, states in states_of(rings, inputs, wanted):
-            bits = as_bits(backend, states, rings[number].driven.states)
-            y = targets[steps][:, outputs] - shift
-            aside = held[steps] & (len(ridges[number] or RIDGES) > 1)
-            for part, rows in zip(sums[number], (~aside, aside), strict=True):
-                if rows.any():
-                    part.add(
-                        bits
-                        if rows.all()
-                        else bits.take(backend.asarray(np.flatnonzero(rows)), axis=0),
-                        y[rows],
-                    )
-        for own, (training, held_out), choices in zip(parts, sums, ridges, strict=True):
-            own.append(best_fit(training, held_out, choices or RIDGES, stop_early=not choices))
-            own[-1].weights[-1] += shift
-    order = np.argsort(np.concatenate(list(groups.values())))
-    return [
-        Solution(np.hstack([each.weights for each in own])[:, order], own[0].ridge, own[0].errors)
-        for own in parts
-    ]
+@dataclass(frozen=True)
+class FittedModel:
+    """All that fitting a `ReCA` leaves behind.
+
+    Attributes
+    ----------
+    layers
+        From the one that takes the user's input to the one that gives the predictions.
+    target_form
+        None after a fit without targets, whose one layer has no weights.
+    passes_bits : bool
+        Whether a layer's scores are cut at 0.5 for the next, as they are if the targets are bits.
+    ridge, ridge_errors
+        Those of the last layer's `Readout`.
+    """
+
+    layers: tuple[Layer, ...]
+    target_form: TargetForm | None = None
+    passes_bits: bool = False
+    ridge: float = 0
+    ridge_errors: dict[float, float] = field(default_factory=dict)
+
+    def with_layer(self, layer: Layer, readout: Readout) -> "FittedModel":
+        """This model with one more layer, for which `readout` was trained."""
+        layers = (*self.layers, replace(layer, weights=readout.weights))
+        return replace(self, layers=layers, ridge=readout.ridge, ridge_errors=readout.errors)
 
 
-def _held_out(x: Sequences, wanted: np.ndarray) -> np.ndarray:
-    """Every fifth sequence with targets or, with fewer than five, the last fifth of the steps."""
-    used = np.logical_or.reduceat(wanted, x.starts)
-    if used.sum() >= 5:
-        return np.repeat(np.cumsum(used) % 5 == 0, x.lengths)
-    return np.cumsum(wanted) > wanted.sum() - wanted.sum() // 5
-
-
-def predicted(
+def run_layers(
     layers: Sequence[Layer], inputs: Sequence[Sequences], wanted: np.ndarray | None = None
 ) -> list[np.ndarray]:
-    """Each layer's `[step, output]`, at the `wanted` steps at least."""
-    weights = [np.asarray(layer.weights) for layer in layers]
-    scores = [
-        np.zeros((len(x.values), each.shape[1])) for x, each in zip(inputs, weights, strict=True)
-    ]
-    for number, steps, states in states_of([layer.ring for layer in layers], inputs, wanted):
-        bits = as_bits(inputs[0].backend, states, layers[number].ring.driven.states)
-        scores[number][steps] = weighted(inputs[0].backend, bits, weights[number])
+    """The scores `[step, output]` of each `layers[i]` for `inputs[i]`, all run in one batch.
+
+    With a flag for each step in `wanted`, the scores of the other steps are left at 0.
+    """
+    backend = inputs[0].backend
+    step_count = len(inputs[0].values)
+    scores = [np.zeros((step_count, np.asarray(layer.weights).shape[1])) for layer in layers]
+    for index, steps, states in states_of([layer.ring for layer in layers], inputs, wanted):
+        scores[index][steps] = layers[index].read_out(backend, states)
     return scores
 
 
-def passed_on(scores: np.ndarray, cut: bool) -> np.ndarray:
-    """Predictions as the input of a layer."""
-    return scores > 0.5 if cut else scores
+def next_inputs(
+    layers: Sequence[Layer], inputs: Sequence[Sequences], as_bits: bool
+) -> list[Sequences]:
+    """What each `layers[i]` gives to the layer after it, for `inputs[i]`."""
+    all_scores = run_layers(layers, inputs)
+    return [inputs[0].with_values(as_input(scores, as_bits)) for scores in all_scores]
 
 
-def check_input(layer: Layer, x: Sequences) -> None:
-    """Refuse inputs that a layer's encoder is not for."""
-    if x.values.shape[1] != (channels := len(layer.ring.wiring.middles)):
-        raise ValueError(
-            f"x has {x.values.shape[1]} channel(s), but the model was fitted on {channels}."
-        )
-    if layer.takes_bits and not x.is_binary:
-        raise ValueError(
-            "x holds values other than 0 and 1, but the encoder is binary. Fit with "
-            "encoder='lagged'."
-        )
+def as_input(scores: np.ndarray, as_bits: bool) -> np.ndarray:
+    """Scores as the input of a layer: cut at 0.5, or as they are."""
+    return scores > 0.5 if as_bits else scores
+
+
+def last_layer_inputs(models: Sequence[FittedModel], x: Sequences) -> list[Sequences]:
+    """Run `x` through all layers but the last, of models that were fitted together."""
+    models[0].layers[0].check_input(x)
+    inputs = [x] * len(models)
+    for depth in range(len(models[0].layers) - 1):
+        layers = [model.layers[depth] for model in models]
+        inputs = next_inputs(layers, inputs, as_bits=models[0].passes_bits)
+    return inputs
+
+
+def scores_of(models: Sequence[FittedModel], x: Sequences) -> list[np.ndarray]:
+    """The scores `[step, output]` for `x` of each of some models that were fitted together."""
+    target_form = models[0].target_form
+    wanted = None
+    if target_form and target_form.per_sequence:
+        wanted = np.zeros(len(x.values), bool)
+        wanted[x.last_steps] = True
+    last_layers = [model.layers[-1] for model in models]
+    with x.backend.active():
+        return run_layers(last_layers, last_layer_inputs(models, x), wanted)

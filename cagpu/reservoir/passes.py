@@ -1,66 +1,103 @@
-"""Pass sequences through rings a bounded piece at a time, so memory does not grow with the data."""
+"""Pass sequences through rings a chunk at a time, so that memory does not grow with the data."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from cagpu.reservoir.ring import Ring, Running
+from cagpu.reservoir.ring import Ring
+from cagpu.reservoir.running import LEAST_CELLS_PER_STEP, RunningRings
 from cagpu.reservoir.sequences import Sequences
-from cagpu_backends.protocol import Array
+from cagpu_backends.layout import WORD
+from cagpu_backends.protocol import Array, Backend
+
+
+class Chunk(NamedTuple):
+    """The `states[step, generation * cell]` of one ring, at some `steps` of its input."""
+
+    ring_index: int
+    steps: np.ndarray
+    states: Array
 
 
 def states_of(
     rings: Sequence[Ring], inputs: Sequence[Sequences], wanted: np.ndarray | None = None
-) -> Iterator[tuple[int, np.ndarray, Array]]:
-    """Yield a ring's number, some steps of its input, and its states `[step, state]` at them.
+) -> Iterator[Chunk]:
+    """Run `inputs[i]` through `rings[i]`, and yield the states in chunks, in no fixed order.
 
-    The inputs differ only in their values. With `wanted`, other steps are run but left out.
+    Rings of one structure run together, on a batch of sequences at a time. The inputs may differ
+    only in their values. `wanted` has a flag for each step; the others are run but not yielded.
     """
-    first, backend = inputs[0], inputs[0].backend
-    alike = defaultdict(list)
-    for number, ring in enumerate(rings):
-        alike[ring.structure].append(number)
-    for numbers in alike.values():
-        ring = rings[numbers[0]]
-        # A step also takes room for its inputs, its lags, and a short ring's padding.
-        lagged = 4 * (int(ring.wiring.lags.max()) + 1) * inputs[numbers[0]].values.shape[1]
-        room = max(
-            1,
-            backend.chunk_cells
-            // max(ring.features + ring.cells * ring.memory_generations, lagged, 512)
-            // len(numbers),
-        )
-        for block in _blocks(first.lengths, room):
-            starts, lengths = first.starts[block], first.lengths[block]
-            running = Running(backend, [rings[n] for n in numbers], [len(block)] * len(numbers))
-            for begin in range(0, lengths[0], max(1, room // len(block))):
-                times = np.arange(begin, min(begin + max(1, room // len(block)), lengths[0]))[
-                    :, None
-                ]
-                steps = starts + np.minimum(times, lengths - 1)
-                states = running.feed([inputs[n].values[steps] for n in numbers])
-                kept = (times < lengths) & (True if wanted is None else wanted[steps])
-                for place, number in enumerate(numbers if kept.any() else ()):
-                    own = states[:, place * len(block) : (place + 1) * len(block)].reshape(
-                        kept.size, -1
-                    )
-                    yield (
-                        number,
-                        steps[kept],
-                        own
-                        if kept.all()
-                        else own.take(backend.asarray(np.flatnonzero(kept)), axis=0),
-                    )
+    backend, lengths = inputs[0].backend, inputs[0].lengths
+    by_structure = defaultdict(list)
+    for index, ring in enumerate(rings):
+        by_structure[ring.structure].append(index)
+
+    for indices in by_structure.values():
+        step_cells = _cells_per_step(rings[indices[0]])
+        most_steps = max(1, backend.chunk_cells // step_cells // len(indices))
+        for batch in _batches(lengths, most_steps):
+            running = RunningRings(backend, [rings[index] for index in indices], len(batch))
+            for steps, is_kept in _time_slices(inputs[0], batch, most_steps):
+                states = running.advance([inputs[index].values[steps] for index in indices])
+                if wanted is not None:
+                    is_kept &= wanted[steps]
+                if is_kept.any():
+                    yield from _chunks_by_ring(backend, indices, steps, states, is_kept)
 
 
-def _blocks(lengths: np.ndarray, room: int) -> Iterator[np.ndarray]:
-    """Sequences that run side by side: longest first, and none under half as long as the first."""
-    order = np.argsort(-lengths, kind="stable")
-    while len(order):
-        longest = lengths[order[0]]
-        count = min(
-            max(room // longest, min(room, 32)), np.count_nonzero(2 * lengths[order] >= longest)
-        )
-        yield order[:count]
-        order = order[count:]
+def select_rows(backend: Backend, rows: Array, is_kept: np.ndarray) -> Array:
+    """`rows[is_kept]` for a mask on the host, without a copy if all are kept."""
+    if is_kept.all():
+        return rows
+    return rows.take(backend.asarray(np.flatnonzero(is_kept)), axis=0)
+
+
+def _cells_per_step(ring: Ring) -> int:
+    """The size, in bytes as cells are, of the largest array that one step needs."""
+    states = ring.features + ring.cells * ring.memory_generations
+    lagged_inputs = 4 * (int(ring.wiring.lags.max()) + 1) * ring.channels  # in float32
+    return max(states, lagged_inputs, LEAST_CELLS_PER_STEP)
+
+
+def _batches(lengths: np.ndarray, most_steps: int) -> Iterator[np.ndarray]:
+    """The indices of the sequences that run side by side, longest first.
+
+    A batch takes as many whole sequences as a chunk holds, or else enough to fill the bits of a
+    word. All run as long as its first, so none under half that length joins it.
+    """
+    waiting = np.argsort(-lengths, kind="stable")
+    while len(waiting):
+        longest = lengths[waiting[0]]
+        room = max(most_steps // longest, min(most_steps, WORD))
+        long_enough = np.count_nonzero(2 * lengths[waiting] >= longest)
+        count = min(room, long_enough)
+        yield waiting[:count]
+        waiting = waiting[count:]
+
+
+def _time_slices(
+    x: Sequences, batch: np.ndarray, most_steps: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Cut a batch along time. Yield the steps of `x` as `[time, sequence]`, and which are real.
+
+    A sequence that has ended repeats its last step, and those repeats are not real.
+    """
+    starts, lengths = x.starts[batch], x.lengths[batch]
+    longest = lengths[0]
+    duration = max(1, most_steps // len(batch))
+    for first in range(0, longest, duration):
+        times = np.arange(first, min(first + duration, longest))[:, None]
+        yield starts + np.minimum(times, lengths - 1), times < lengths
+
+
+def _chunks_by_ring(
+    backend: Backend, ring_indices: list[int], steps: np.ndarray, states: Array, is_kept: np.ndarray
+) -> Iterator[Chunk]:
+    """Split what `RunningRings.advance` returned for `steps[time, sequence]` among its rings."""
+    sequences = steps.shape[1]
+    for position, ring_index in enumerate(ring_indices):
+        own = states[:, position * sequences : (position + 1) * sequences]
+        rows = select_rows(backend, own.reshape(steps.size, -1), is_kept.ravel())
+        yield Chunk(ring_index, steps[is_kept], rows)

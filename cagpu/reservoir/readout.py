@@ -1,13 +1,13 @@
 """Ridge regression on bits, with an unpenalised intercept.
 
 Sums over samples are exact counts on the device. The solve is in float64 on the host, so every
-backend gets the same weights.
+backend gets the same weights. Weights are `[feature, output]`, with the intercepts as a last row.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,169 +16,232 @@ from cagpu_backends.protocol import Array, Backend
 # Bits of the fixed-point form in which real targets join the Gram matrix.
 _TARGET_BITS = 48
 # Bits that become floats at a time on the CPU, to stay in cache.
-_BLOCK = 1 << 16
+_CPU_BLOCK = 1 << 16
 
 
-def weighted(backend: Backend, bits: Array, weights: np.ndarray) -> np.ndarray:
-    """The predictions for `[sample, feature]`. The last row of weights is the intercept."""
-    xp = backend.xp
-    rows = max(1, (_BLOCK if backend.xp is np else backend.chunk_cells // 8) // bits.shape[1])
+def apply_weights(backend: Backend, bits: Array, weights: np.ndarray) -> np.ndarray:
+    """The predictions `[sample, output]` for `bits[sample, feature]`, on the host."""
+    block = _CPU_BLOCK if backend.xp is np else backend.chunk_cells // 8
+    rows = max(1, block // bits.shape[1])
     with backend.precise():
         matrix = backend.asarray(weights[:-1])
         parts = [
             bits[start : start + rows].astype(np.float64) @ matrix
             for start in range(0, len(bits), rows)
         ]
-        return backend.to_numpy(xp.concatenate(parts)) + weights[-1]
+        return backend.to_numpy(backend.xp.concatenate(parts)) + weights[-1]
 
 
-class Moments:
-    """The sums of products of features, a constant 1 and targets, over any number of samples."""
+class Primal:
+    """Samples kept as the sums of the normal equations, whose size does not grow with them.
+
+    With `X` for the features and a last column of ones, and `Y` for the targets:
+
+    Attributes
+    ----------
+    gram : int array of shape (features + 1, features + 1)
+        `X.T @ X`, of which only the lower triangle is valid.
+    cross : array of shape (features + 1, outputs)
+        `X.T @ Y`.
+    squares : float
+        The sum of the squares of `Y`.
+    """
 
     def __init__(self, backend: Backend) -> None:
-        self.backend, self.samples = backend, 0
+        self.backend = backend
+        self.samples = 0
         self.gram: Array = None
-        """On and below its diagonal."""
         self.cross: Array = 0
         self.squares = 0.0
 
     def add(self, bits: Array, targets: np.ndarray) -> None:
-        backend, size = self.backend, bits.shape[1] + 1
-        digits, worths = _fixed_point(targets)
-        extra = backend.asarray(np.column_stack([np.ones(len(targets), np.uint8), digits]))
-        products = backend.to_numpy(backend.gram(backend.xp.concatenate([bits, extra], axis=1)))
-        self._include(
-            len(targets),
-            products[:size, :size],
-            products[size:, :size].T @ worths,
-            np.square(targets).sum(),
+        """Take in `bits[sample, feature]` and `targets[sample, output]`."""
+        backend = self.backend
+        # With the targets written in bits, one Gram matrix holds `X.T @ Y` as well.
+        target_bits, place_values = _fixed_point(targets)
+        ones = np.ones(len(targets), np.uint8)
+        more_columns = backend.asarray(np.column_stack([ones, target_bits]))
+        columns = backend.xp.concatenate([bits, more_columns], axis=1)
+        products = backend.to_numpy(backend.gram(columns))
+        size = bits.shape[1] + 1
+        self._accumulate(
+            samples=len(targets),
+            gram=products[:size, :size],
+            cross=products[size:, :size].T @ place_values,
+            squares=np.square(targets).sum(),
         )
 
-    def merge(self, other: "Moments") -> None:
-        self._include(other.samples, other.gram, other.cross, other.squares)
+    def merge(self, other: "Primal") -> None:
+        """Take in the samples of another."""
+        self._accumulate(other.samples, other.gram, other.cross, other.squares)
 
-    def _include(self, samples: int, gram: np.ndarray, cross: np.ndarray, squares: float) -> None:
-        self.samples = self.samples + samples
+    def _accumulate(self, samples: int, gram: Array, cross: Array, squares: float) -> None:
+        self.samples += samples
         self.cross = self.cross + cross
-        self.squares = self.squares + squares
+        self.squares += squares
         if self.gram is None:
             self.gram = gram
         else:
-            self.gram = self.gram.astype(
-                np.int32 if self.samples < 1 << 31 else np.int64, copy=False
-            )
+            wide_enough = np.int32 if self.samples < 1 << 31 else np.int64
+            self.gram = self.gram.astype(wide_enough, copy=False)
             self.gram += gram
 
     def solve(self, ridge: float) -> np.ndarray:
+        """The best weights. Centring features and targets keeps the intercept out of the ridge."""
         from scipy.linalg import blas
 
-        sums, mean = self.gram[-1, :-1].astype(float), self.cross[-1] / self.samples
+        feature_sums = self.gram[-1, :-1].astype(float)
+        target_means = self.cross[-1] / self.samples
 
-        def centred() -> np.ndarray:
-            return blas.dsyr(
-                -1 / self.samples, sums, a=self.gram[:-1, :-1].astype(float).T, overwrite_a=True
-            )
+        def centred_gram() -> np.ndarray:
+            upper = self.gram[:-1, :-1].astype(float).T
+            # This takes `outer(sums, sums) / samples` from it, in place.
+            return blas.dsyr(-1 / self.samples, feature_sums, a=upper, overwrite_a=True)
 
-        weights = _solved(centred, self.cross[:-1] - np.outer(sums, mean), ridge)
-        return np.vstack([weights, mean - sums @ weights / self.samples])
+        centred_cross = self.cross[:-1] - np.outer(feature_sums, target_means)
+        weights = _solve_ridge(centred_gram, centred_cross, ridge)
+        intercepts = target_means - feature_sums @ weights / self.samples
+        return np.vstack([weights, intercepts])
 
     def squared_error(self, weights: np.ndarray) -> float:
+        """The sum of the squares of `X @ weights - Y`, multiplied out."""
         lower = np.tril(self.gram)
-        fitted = 2 * np.vdot(weights, lower @ weights) - np.vdot(
-            weights, lower.diagonal()[:, None] * weights
-        )
-        return float(self.squares - 2 * np.vdot(weights, self.cross) + fitted)
+        from_triangle = np.vdot(weights, lower @ weights)
+        from_diagonal = np.vdot(weights, lower.diagonal()[:, None] * weights)
+        prediction_squares = 2 * from_triangle - from_diagonal
+        return float(self.squares - 2 * np.vdot(weights, self.cross) + prediction_squares)
 
 
-class Examples:
-    """The samples themselves, for the dual form: smaller where they are fewer than the features."""
+class Dual:
+    """Samples kept as they are, for the dual form: smaller where they are fewer than features."""
 
     def __init__(self, backend: Backend) -> None:
-        self.backend, self.samples = backend, 0
+        self.backend = backend
+        self.samples = 0
         self.bits: list[Array] = []
         self.targets: list[np.ndarray] = []
 
     def add(self, bits: Array, targets: np.ndarray) -> None:
+        """Take in `bits[sample, feature]` and `targets[sample, output]`."""
         self.samples += len(targets)
         self.bits.append(bits)
         self.targets.append(targets)
 
-    def merge(self, other: "Examples") -> None:
+    def merge(self, other: "Dual") -> None:
+        """Take in the samples of another."""
         for bits, targets in zip(other.bits, other.targets, strict=True):
             self.add(bits, targets)
 
     def solve(self, ridge: float) -> np.ndarray:
-        backend, targets = self.backend, np.concatenate(self.targets)
-        columns, mean = backend.xp.concatenate(self.bits).T, targets.mean(axis=0)
-        kernel = np.tril(backend.to_numpy(backend.gram(columns))).astype(float)
-        kernel += np.tril(kernel, -1).T
-        kernel -= kernel.mean(axis=0)
-        kernel -= kernel.mean(axis=1, keepdims=True)
-        duals = _solved(kernel.T.copy, targets - mean, ridge)
-        # One more column gives the features' means.
-        both = np.column_stack(
-            [duals - duals.mean(axis=0), np.full(self.samples, 1 / self.samples)]
-        )
-        sums = weighted(backend, columns, np.vstack([both, np.zeros(both.shape[1])]))
-        return np.vstack([sums[:, :-1], mean - sums[:, -1] @ sums[:, :-1]])
+        """The best weights: a sum of the samples, each times its dual coefficient."""
+        backend = self.backend
+        by_feature = backend.xp.concatenate(self.bits).T
+        targets = np.concatenate(self.targets)
+        target_means = targets.mean(axis=0)
+
+        # The inner products of the samples, as they would be if the features were centred.
+        products = np.tril(backend.to_numpy(backend.gram(by_feature))).astype(float)
+        products += np.tril(products, -1).T
+        products -= products.mean(axis=0)
+        products -= products.mean(axis=1, keepdims=True)
+        duals = _solve_ridge(products.T.copy, targets - target_means, ridge)
+
+        # One more column of coefficients gives the features' means in the same pass.
+        averaging = np.full(self.samples, 1 / self.samples)
+        coefficients = np.column_stack([duals - duals.mean(axis=0), averaging])
+        no_intercepts = np.zeros(coefficients.shape[1])
+        sums = apply_weights(backend, by_feature, np.vstack([coefficients, no_intercepts]))
+        weights, feature_means = sums[:, :-1], sums[:, -1]
+        return np.vstack([weights, target_means - feature_means @ weights])
 
     def squared_error(self, weights: np.ndarray) -> float:
-        pairs = zip(self.bits, self.targets, strict=True)
+        """The sum of the squares of the predictions' errors."""
         return sum(
-            float(np.square(weighted(self.backend, bits, weights) - y).sum()) for bits, y in pairs
+            float(np.square(apply_weights(self.backend, bits, weights) - targets).sum())
+            for bits, targets in zip(self.bits, self.targets, strict=True)
         )
+
+
+Samples = TypeVar("Samples", Primal, Dual)
 
 
 @dataclass(frozen=True)
-class Solution:
+class Ridges:
+    """The ridge penalties to choose from, which are tried from the largest down."""
+
+    candidates: Sequence[float]
+    stop_early: bool = False
+    """Whether to stop once two in a row are worse than the best."""
+
+
+@dataclass(frozen=True)
+class Readout:
+    """A solved regression."""
+
     weights: np.ndarray
     ridge: float
     errors: dict[float, float]
     """The mean squared error on the held-out samples, for each ridge that was tried."""
 
 
-def best_fit(
-    training: Any, held_out: Any, ridges: Sequence[float], *, stop_early: bool
-) -> Solution:
-    """Choose a ridge on held-out samples, then fit on all. Both are `Moments`, or `Examples`."""
+def solve_readout(training: Samples, held_out: Samples, ridges: Ridges) -> Readout:
+    """Choose a ridge on the held-out samples, then solve for all. With none, take the median."""
+    if not held_out.samples:
+        ridge = sorted(ridges.candidates)[len(ridges.candidates) // 2]
+        return Readout(training.solve(ridge), ridge, errors={})
+
     errors: dict[float, float] = {}
-    if held_out.samples:
-        for ridge in sorted(ridges, reverse=True):
-            errors[ridge] = held_out.squared_error(training.solve(ridge)) / held_out.samples
-            if stop_early and min(errors.values()) not in list(errors.values())[-2:]:
-                break
-        training.merge(held_out)
-    ridge = min(errors, key=errors.__getitem__) if errors else sorted(ridges)[len(ridges) // 2]
-    return Solution(training.solve(ridge), ridge, errors)
+    for ridge in sorted(ridges.candidates, reverse=True):
+        errors[ridge] = held_out.squared_error(training.solve(ridge)) / held_out.samples
+        latest_two = list(errors.values())[-2:]
+        if ridges.stop_early and min(latest_two) > min(errors.values()):
+            break
+    best = min(errors, key=errors.__getitem__)
+    training.merge(held_out)
+    return Readout(training.solve(best), best, errors)
 
 
-def _solved(matrix: Callable[[], np.ndarray], right: np.ndarray, ridge: float) -> np.ndarray:
-    """Solve `(matrix + ridge) w = right` from the upper triangle, which is overwritten."""
+def _solve_ridge(
+    new_matrix: Callable[[], np.ndarray], right: np.ndarray, ridge: float
+) -> np.ndarray:
+    """Solve `(matrix + ridge * I) @ w = right` for a symmetric matrix, from its upper triangle.
+
+    Each attempt overwrites the matrix, so `new_matrix` makes it afresh. Cholesky's method is tried
+    first. Without a ridge, or with one that is lost in rounding, the pseudo-inverse is used.
+    """
     from scipy import linalg
 
     if ridge:
-        square = matrix()
-        square[np.diag_indices_from(square)] += ridge
-        with suppress(linalg.LinAlgError):  # a ridge that is lost in rounding
-            return linalg.cho_solve(
-                linalg.cho_factor(square, overwrite_a=True, check_finite=False),
-                right,
-                check_finite=False,
-            )
+        matrix = new_matrix()
+        matrix[np.diag_indices_from(matrix)] += ridge
+        with suppress(linalg.LinAlgError):
+            factor = linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
+            return linalg.cho_solve(factor, right, check_finite=False)
+
     values, vectors = linalg.eigh(
-        matrix(), lower=False, overwrite_a=True, check_finite=False, driver="evd"
+        new_matrix(), lower=False, overwrite_a=True, check_finite=False, driver="evd"
     )
-    kept = values > max(values[-1], 1) * len(values) * np.finfo(float).eps
-    return vectors[:, kept] @ (vectors[:, kept].T @ right / (values[kept, None] + ridge))
+    rounding = max(values[-1], 1) * len(values) * np.finfo(float).eps
+    is_kept = values > rounding
+    basis = vectors[:, is_kept]
+    return basis @ (basis.T @ right / (values[is_kept, None] + ridge))
 
 
 def _fixed_point(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Bits `[sample, digit]` and worths `[digit, output]` whose product is the targets."""
-    outputs = np.eye(targets.shape[1])
+    """Bits `[sample, digit]` and place values `[digit, output]` whose product is the targets.
+
+    Targets of 0 and 1 are their own bits. Others are written in two's complement.
+    """
+    identity = np.eye(targets.shape[1])
     if ((targets == 0) | (targets == 1)).all():
-        return targets.astype(np.uint8), outputs
-    units = np.ldexp(1.0, np.frexp(np.abs(targets).max(axis=0))[1] + 2 - _TARGET_BITS)
-    numbers = np.rint(targets / units).astype("<i8", order="C")[..., None].view(np.uint8)
-    digits = np.unpackbits(numbers, axis=-1, count=_TARGET_BITS, bitorder="little")
-    places = np.append(2.0 ** np.arange(_TARGET_BITS - 1), [-(2.0 ** (_TARGET_BITS - 1))])
-    return digits.reshape(len(targets), -1), np.kron(outputs * units, places[:, None])
+        return targets.astype(np.uint8), identity
+
+    _, exponents = np.frexp(np.abs(targets).max(axis=0))
+    # One bit is left for the sign, and one for rounding up.
+    units = np.ldexp(1.0, exponents + 2 - _TARGET_BITS)
+    integers = np.rint(targets / units).astype("<i8", order="C")
+    as_bytes = integers[..., None].view(np.uint8)
+    bits = np.unpackbits(as_bytes, axis=-1, count=_TARGET_BITS, bitorder="little")
+    powers = 2.0 ** np.arange(_TARGET_BITS)
+    powers[-1] = -powers[-1]
+    return bits.reshape(len(targets), -1), np.kron(identity * units, powers[:, None])

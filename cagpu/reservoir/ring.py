@@ -1,14 +1,11 @@
-"""The reservoir itself: a ring that takes an input and then runs its rule, on the engine."""
+"""The reservoir itself: a ring of cells that takes an input and then runs its rule."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
-from cagpu.evolution.cells import ArrayCells
-from cagpu.evolution.engine import Engine
-from cagpu.evolution.forms import packing_for
 from cagpu.reservoir.encoders import Wiring
 from cagpu.rules.algebra import Number
 from cagpu.rules.lowering.wires import Wires
@@ -17,60 +14,97 @@ from cagpu_backends.convention import Scalar
 from cagpu_backends.operations import Offset
 from cagpu_backends.protocol import Array, Backend
 
-_INPUT, _RULE, _MEMORY = range(3)
+
+class Phase(IntEnum):
+    """What the ring does in one generation of the engine."""
+
+    INPUT = 0
+    RULE = 1
+    MEMORY = 2
 
 
 @dataclass(frozen=True)
-class Driven:
-    """A step of the ring, which takes an input or runs a rule as its feed says.
+class RingUpdate:
+    """One generation of a ring in any phase, so that a single program runs whole sequences.
 
-    The feed has two words for each step, its phase and where its input starts; then the inputs.
-    The marks are the cells that take input, then each stretch of the ring after the first.
+    The program's input words start with a schedule of two words for each generation: its `Phase`,
+    and the index at which its input starts. The packed inputs follow.
+
+    The first of its layers is 1 at the cells that take input. Each further one is 1 on a segment
+    of the ring, from the second segment on.
+
+    Attributes
+    ----------
+    segments
+        The rule of each equal part of the ring.
+    memory
+        The rule that runs between the generations that are read and the next input, if any.
+    xor
+        Whether an input is added to the cells, and does not overwrite them.
     """
 
-    stretches: tuple[Update, ...]
+    segments: tuple[Update, ...]
     memory: tuple[Update, ...]
-    """The rule that runs between the generations that are read and the next input, if any."""
     xor: bool
     is_random = False
 
     @property
     def states(self) -> int:
-        return self.stretches[0].states
+        return self.segments[0].states
 
     @property
     def reach(self) -> Offset:
-        return max(update.reach for update in (*self.stretches, *self.memory))
+        return max(update.reach for update in (*self.segments, *self.memory))
 
-    def tuned(self) -> "Driven":
+    def tuned(self) -> "RingUpdate":
         return self
 
     def __call__(self, algebra: Wires, cells: Number, *layers: Number) -> Number:
-        width = algebra.scalar(Scalar.AXES)
-        phase, start = (
-            algebra.input_word(algebra.step * 2),
-            algebra.input_word(algebra.step * 2 + 1),
-        )
-        place = algebra.group * width + algebra.tracer.minimum(algebra.coordinate(0), width - 1)
-        bit = algebra.from_planes([algebra.input_word(start + place)], 2)
-        if self.xor:
-            added = np.add.outer(np.arange(self.states), np.arange(2)) % self.states
-            taken = algebra.look_up(added, cells, bit)
-        else:
-            taken = algebra.select(layers[0], bit, cells)
-        new = self.stretches[0](algebra, cells)
-        for update, layer in zip(self.stretches[1:], layers[1:], strict=True):
-            new = algebra.select(layer, update(algebra, cells), new)
+        takes_input, *in_segments = layers
+        phase = algebra.input_word(algebra.step * 2)
+        with_input = self._inject(algebra, cells, takes_input)
+
+        evolved = self.segments[0](algebra, cells)
+        for update, in_segment in zip(self.segments[1:], in_segments, strict=True):
+            evolved = algebra.select(in_segment, update(algebra, cells), evolved)
         for update in self.memory:
-            new = algebra.select(algebra.flag(phase == _MEMORY), update(algebra, cells), new)
-        return algebra.select(algebra.flag(phase == _INPUT), taken, new)
+            is_memory_phase = algebra.flag(phase == Phase.MEMORY.value)
+            evolved = algebra.select(is_memory_phase, update(algebra, cells), evolved)
+
+        is_input_phase = algebra.flag(phase == Phase.INPUT.value)
+        return algebra.select(is_input_phase, with_input, evolved)
+
+    def _inject(self, algebra: Wires, cells: Number, takes_input: Number) -> Number:
+        """The cells after this generation's input is written into them."""
+        width = algebra.scalar(Scalar.AXES)
+        input_start = algebra.input_word(algebra.step * 2 + 1)
+        # A vector may reach past the end of the ring, where there is no input to read.
+        column = algebra.tracer.minimum(algebra.coordinate(0), width - 1)
+        element = algebra.group * width + column
+        bit = algebra.from_planes([algebra.input_word(input_start + element)], 2)
+        if self.xor:
+            sums = np.add.outer(np.arange(self.states), np.arange(2)) % self.states
+            return algebra.look_up(sums, cells, bit)
+        return algebra.select(takes_input, bit, cells)
 
 
 @dataclass(frozen=True)
 class Ring:
-    """All that decides a reservoir's states."""
+    """All that decides a reservoir's states.
 
-    driven: Driven
+    Attributes
+    ----------
+    update, wiring
+        Its rules, and how inputs reach its cells.
+    generations : int
+        Those after each input that the readout sees.
+    memory_generations : int
+        Those of the memory rule that follow; 0 without one.
+    recurrent : bool
+        False if the ring is emptied before each input.
+    """
+
+    update: RingUpdate
     wiring: Wiring
     generations: int
     memory_generations: int
@@ -81,114 +115,41 @@ class Ring:
         return len(self.wiring.lags)
 
     @property
+    def channels(self) -> int:
+        return len(self.wiring.middles)
+
+    @property
     def features(self) -> int:
         """A bit for each state but 0, of each cell in each generation."""
-        return self.generations * self.cells * (self.driven.states - 1)
+        return self.generations * self.cells * (self.update.states - 1)
+
+    @cached_property
+    def takes_input(self) -> np.ndarray:
+        """For each cell, whether the encoder writes to it."""
+        return np.isfinite(self.wiring.thresholds)
 
     @cached_property
     def remembers(self) -> bool:
         """Whether anything of one step's ring is left at the next."""
-        return self.recurrent and (self.driven.xor or bool(np.isinf(self.wiring.thresholds).any()))
+        is_wholly_overwritten = not self.update.xor and self.takes_input.all()
+        return self.recurrent and not is_wholly_overwritten
 
     @cached_property
     def structure(self) -> object:
         """Rings that share this run as one batch, whatever their rules' tables and their wiring."""
-        updates = [
-            [update.structure for update in each]
-            for each in (self.driven.stretches, self.driven.memory)
-        ]
         return (
-            *map(tuple, updates),
-            self.driven.xor,
+            tuple(update.structure for update in self.update.segments),
+            tuple(update.structure for update in self.update.memory),
+            self.update.xor,
             self.generations,
             self.memory_generations,
             self.remembers,
             self.cells,
         )
 
-
-class Running:
-    """Sequences on their way through rings of one structure: `counts[i]` through `rings[i]`."""
-
-    def __init__(self, backend: Backend, rings: Sequence[Ring], counts: Sequence[int]) -> None:
-        self.backend, self.rings, self.counts = backend, rings, counts
-        self._recent: list[np.ndarray | None] = [None] * len(rings)
-        self._engine: Engine | None = None
-
-    def feed(self, inputs: Sequence[np.ndarray]) -> Array:
-        """Take `[time, sequence, channel]` for each ring; return `[time, sequence, state]`."""
-        xp, ring = self.backend.xp, self.rings[0]
-        parts = [self._encoded(i, values) for i, values in enumerate(inputs)]
-        bits = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
-        steps, count = bits.shape[:2]
-        if not ring.remembers:  # every step is then a sequence of its own
-            bits, self._engine = bits.reshape(1, steps * count, -1), None
-        engine = self._engine = self._engine or self._new_engine(1 if ring.remembers else steps)
-        period = 1 + ring.generations + ring.memory_generations * ring.remembers
-        words = engine.packed(bits, 1).astype(np.uint32, copy=False).ravel()
-        header = self.backend.asarray(
-            _header(len(bits), len(words) // len(bits), ring.generations, period)
-        )
-        place = self.backend.scalars([0] * Scalar.AXES + [engine.layout.elements[-1]])
-        frames = self.backend.empty((len(bits) * period, *engine.shape))
-        frames = engine.record(len(frames), 1, place, frames, 0, xp.concatenate([header, words]))
-        read = frames.reshape(len(bits), period, *engine.shape)[:, 1 : 1 + ring.generations]
-        return read.transpose(0, 2, 1, 3).reshape(steps, count, -1)
-
-    def _encoded(self, number: int, values: np.ndarray) -> Array:
-        backend, wiring = self.backend, self.rings[number].wiring
-        depth, before = int(wiring.lags.max()), self._recent[number]
-        if before is None:
-            before = np.full((depth, *values.shape[1:]), -np.inf, np.float32)
-        series = np.concatenate([before, (values - wiring.middles).astype(np.float32)])
-        self._recent[number] = series[len(values) :]
-        series = backend.asarray(series)
-        lagged = backend.xp.concatenate(
-            [series[depth - lag :][: len(values)] for lag in range(depth + 1)], axis=2
-        )
-        thresholds = (wiring.thresholds - wiring.middles[wiring.channels]).astype(np.float32)
-        columns = backend.asarray(wiring.lags * values.shape[2] + wiring.channels)
-        return (lagged.take(columns, axis=2) > backend.asarray(thresholds)).astype(np.uint8)
-
-    def _new_engine(self, repeats: int) -> Engine:
-        backend, first = self.backend, self.rings[0]
-        owners = np.tile(np.repeat(np.arange(len(self.rings)), self.counts), repeats)
-        numbers = {
-            driven: i for i, driven in enumerate(dict.fromkeys(ring.driven for ring in self.rings))
-        }
-        rules = np.array([numbers[ring.driven] for ring in self.rings])[owners]
-        steps = [each if first.remembers else replace(each, memory=()) for each in numbers]
-        stretch = np.arange(first.cells) * len(first.driven.stretches) // first.cells
-        layers = [np.array([np.isfinite(ring.wiring.thresholds) for ring in self.rings])]
-        layers += [np.tile(stretch == i, (len(self.rings), 1)) for i in range(1, stretch[-1] + 1)]
-
-        engine = Engine(
-            backend,
-            steps,
-            space=(first.cells,),
-            boundary=("periodic",),
-            packing=packing_for(backend, len(owners), (first.cells,)),
-            rule_indices=rules,
-            streams=owners,
-            layer_count=len(layers),
-        )
-        arrays = (backend.asarray(layer.astype(np.uint8)) for layer in layers)
-        engine.load(None, [ArrayCells(backend, array).select(owners) for array in arrays])
-        return engine
-
-
-@lru_cache(maxsize=8)
-def _header(inputs: int, size: int, generations: int, period: int) -> np.ndarray:
-    header = np.empty((inputs, period, 2), np.uint32)
-    header[..., 0] = [_INPUT, *[_RULE] * generations, *[_MEMORY] * (period - 1 - generations)]
-    header[..., 1] = header.size + size * np.arange(inputs)[:, None]
-    return header.ravel()
-
-
-def as_bits(backend: Backend, states: Array, count: int) -> Array:
-    """The features of `[sample, state]` under a rule with `count` states."""
-    if count == 2:
-        return states
-    return backend.xp.concatenate([states == state for state in range(1, count)], axis=1).astype(
-        np.uint8
-    )
+    def features_of(self, backend: Backend, states: Array) -> Array:
+        """Turn `states[step, generation * cell]` into the bits `[step, feature]` of the readout."""
+        if self.update.states == 2:
+            return states
+        by_state = [states == state for state in range(1, self.update.states)]
+        return backend.xp.concatenate(by_state, axis=1).astype(np.uint8)

@@ -1,6 +1,6 @@
-"""What fitting leaves behind, and its file."""
+"""The file of a fitted model. The order of the values in each tuple is part of its format."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from numbers import Integral
 from typing import Any
 
@@ -11,86 +11,100 @@ from cagpu.evolution.arguments import rules_of
 from cagpu.files import PathLike
 from cagpu.reservoir import encoders
 from cagpu.reservoir.encoders import Wiring
-from cagpu.reservoir.layers import Layer
-from cagpu.reservoir.ring import Driven, Ring
-from cagpu.reservoir.sequences import Outputs
+from cagpu.reservoir.layers import FittedModel, Layer
+from cagpu.reservoir.ring import Ring, RingUpdate
+from cagpu.reservoir.targets import TargetForm
 from cagpu.rules.rule import Rule
 from cagpu.rules.storing import describe, restore
 
 VERSION = 2
 
 
-@dataclass(frozen=True)
-class Fit:
-    layers: tuple[Layer, ...]
-    outputs: Outputs | None = None
-    cuts: bool = False
-    """Whether a layer's predictions are cut at 0.5 for the next."""
-    ridge: float = 0
-    errors: dict[float, float] = field(default_factory=dict)
-
-
-def save(path: PathLike, parameters: dict[str, Any], fit: Fit, notes: Any) -> None:
+def save(path: PathLike, parameters: dict[str, Any], model: FittedModel, notes: Any) -> None:
+    """Write the arguments of a `ReCA`, what its fit left, and the user's notes."""
     arrays: dict[str, np.ndarray] = {}
-    ring = fit.layers[0].ring
-    rules = tuple(tuple(map(Rule, each)) for each in (ring.driven.stretches, ring.driven.memory))
+    form = model.target_form
     contents = {
-        "parameters": {name: _described(name, value, arrays) for name, value in parameters.items()},
-        "ring": describe(
-            (*rules, ring.driven.xor, ring.generations, ring.memory_generations, ring.recurrent),
-            arrays,
-        ),
-        "layers": describe(
-            tuple(
-                (each.takes_bits, each.weights, *vars(each.ring.wiring).values())
-                for each in fit.layers
-            ),
-            arrays,
-        ),
-        "outputs": fit.outputs and describe(tuple(vars(fit.outputs).values()), arrays),
-        "readout": [fit.cuts, fit.ridge, list(fit.errors.items())],
+        "parameters": {
+            name: _describe_parameter(name, value, arrays) for name, value in parameters.items()
+        },
+        "ring": describe(_shared_values(model.layers[0].ring), arrays),
+        "layers": describe(tuple(_own_values(layer) for layer in model.layers), arrays),
+        "outputs": form and describe((form.per_sequence, form.is_flat, form.classes), arrays),
+        "readout": [model.passes_bits, model.ridge, list(model.ridge_errors.items())],
         "notes": notes,
     }
     write_archive(path, "reservoir", VERSION, contents, arrays.items())
 
 
-def load(path: PathLike) -> tuple[dict[str, Any], Fit, Any]:
+def load(path: PathLike) -> tuple[dict[str, Any], FittedModel, Any]:
+    """Read back the three things that `save` was given."""
     with read_archive(path, "reservoir", VERSION) as (contents, arrays):
         parameters = {
-            name: _restored(name, value, arrays) for name, value in contents["parameters"].items()
+            name: _restore_parameter(name, value, arrays)
+            for name, value in contents["parameters"].items()
         }
-        stretches, memory, xor, *timing = restore(contents["ring"], arrays)
-        driven = Driven(
-            tuple(rule.update for rule in stretches), tuple(rule.update for rule in memory), xor
-        )
-        layers = tuple(
-            Layer(Ring(driven, Wiring(*wiring), *timing), takes_bits, weights)
-            for takes_bits, weights, *wiring in restore(contents["layers"], arrays)
-        )
-        outputs = contents["outputs"] and Outputs(*restore(contents["outputs"], arrays))
-        cuts, ridge, errors = contents["readout"]
-        return (
-            parameters,
-            Fit(layers, outputs, cuts, ridge, dict(errors)),
-            contents.get("notes", {}),
-        )
+        shared = restore(contents["ring"], arrays)
+        layers = tuple(_layer_from(shared, own) for own in restore(contents["layers"], arrays))
+        target_form = contents["outputs"] and TargetForm(*restore(contents["outputs"], arrays))
+        passes_bits, ridge, ridge_errors = contents["readout"]
+        model = FittedModel(layers, target_form, passes_bits, ridge, dict(ridge_errors))
+        return parameters, model, contents.get("notes", {})
 
 
-def _described(name: str, value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _shared_values(ring: Ring) -> tuple[Any, ...]:
+    """What the rings of all layers have in common."""
+    return (
+        tuple(Rule(update) for update in ring.update.segments),
+        tuple(Rule(update) for update in ring.update.memory),
+        ring.update.xor,
+        ring.generations,
+        ring.memory_generations,
+        ring.recurrent,
+    )
+
+
+def _own_values(layer: Layer) -> tuple[Any, ...]:
+    """What differs from layer to layer."""
+    wiring = layer.ring.wiring
+    return (
+        layer.takes_bits,
+        layer.weights,
+        wiring.channels,
+        wiring.lags,
+        wiring.thresholds,
+        wiring.middles,
+    )
+
+
+def _layer_from(shared: tuple[Any, ...], own: tuple[Any, ...]) -> Layer:
+    """The inverse of `_shared_values` and `_own_values`."""
+    segments, memory, xor, generations, memory_generations, recurrent = shared
+    takes_bits, weights, channels, lags, thresholds, middles = own
+    update = RingUpdate(
+        segments=tuple(rule.update for rule in segments),
+        memory=tuple(rule.update for rule in memory),
+        xor=xor,
+    )
+    wiring = Wiring(channels, lags, thresholds, middles)
+    ring = Ring(update, wiring, generations, memory_generations, recurrent)
+    return Layer(ring, takes_bits, weights)
+
+
+def _describe_parameter(name: str, value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """An argument of `ReCA` as JSON. The tables of rules are added to `arrays`."""
     if isinstance(value, encoders.Encoder):
-        return {
-            "encoder": type(value).__name__.lower(),
-            "fields": {k: int(n) for k, n in asdict(value).items()},
-        }
+        fields = {field: int(number) for field, number in asdict(value).items()}
+        return {"encoder": type(value).__name__.lower(), "fields": fields}
     if name == "seed":  # a Generator has moved on, and the wiring that it drew is stored
         return int(value) if isinstance(value, Integral) else None
-    if name.endswith("rule") and value is not None and not isinstance(value, Integral):
-        rules, listed = rules_of(value)
-        return describe(rules if listed else rules[0], arrays)
+    if name in ("rule", "memory_rule") and value is not None and not isinstance(value, Integral):
+        rules, is_list = rules_of(value)
+        return describe(rules if is_list else rules[0], arrays)
     return np.asarray(value).tolist()
 
 
-def _restored(name: str, value: Any, arrays: Any) -> Any:
+def _restore_parameter(name: str, value: Any, arrays: Any) -> Any:
     if name == "encoder" and isinstance(value, dict):
         return encoders.BY_NAME[value["encoder"]](**value["fields"])
     value = restore(value, arrays)

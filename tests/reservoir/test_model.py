@@ -31,11 +31,8 @@ def close(actual, expected, tolerance=1e-7):
 
 
 def test_the_worked_example():
-    model = next(
-        m
-        for seed in range(99)
-        if input_cells(m := ca.ReCA(90, 2, 1, 8, seed=seed).fit([1]))[0] == 3
-    )
+    models = (ca.ReCA(90, 2, 1, 8, seed=seed).fit([1]) for seed in range(99))
+    model = next(each for each in models if input_cells(each)[0] == 3)
     assert ["".join(map(str, row)) for row in model.transform([1, 1])] == [
         "0010100001000100",
         "1000001001000100",
@@ -45,7 +42,8 @@ def test_the_worked_example():
 @pytest.mark.parametrize("sequences", [1, 33])
 def test_states_match_plain_numpy(backend, form, sequences, monkeypatch):
     monkeypatch.setattr(type(backend_named(backend.name)), "chunk_cells", 512 * 4 * sequences)
-    x, model = soup((sequences, 8, 3)), small(110, width=15)
+    x = soup((sequences, 8, 3))
+    model = small(110, width=15)
     states = model.fit_transform(backend.asarray(x))
     assert isinstance(states, backend.kind)
     assert_same(states, plain_states(x, 110, *input_cells(model), 45, 2))
@@ -64,19 +62,22 @@ def test_states_match_plain_numpy(backend, form, sequences, monkeypatch):
     ids=str,
 )
 def test_variants_match_their_definitions(backend, options):
-    x, model = soup((9, 2)), small(**options)
+    x = soup((9, 2))
+    model = small(**options)
     states = model.fit_transform(backend.asarray(x))
-    (cells, channels), ring, expected = input_cells(model), np.zeros(21, np.uint8), []
+    cells, channels = input_cells(model)
+    ring = np.zeros(21, np.uint8)
+    expected = []
     rules = np.atleast_1d(model.rule).tolist()
     for bits in x[:, channels]:
         ring = ring * model.recurrent
-        ring[cells] = (
-            (ring[cells] + bits) % ca.rule(rules[0]).states if model.injection == "xor" else bits
-        )
+        if model.injection == "xor":
+            ring[cells] = (ring[cells] + bits) % ca.rule(rules[0]).states
+        else:
+            ring[cells] = bits
         for _ in range(2):
-            ring = np.concatenate(
-                [np.split(ca.evolve(ring, rule), len(rules))[i] for i, rule in enumerate(rules)]
-            )
+            segments_by_rule = [np.split(ca.evolve(ring, rule), len(rules)) for rule in rules]
+            ring = np.concatenate([segments[i] for i, segments in enumerate(segments_by_rule)])
             expected.append(ring)
         ring = np.roll(ring, 3) if model.memory_rule else ring
     assert_same(states, np.reshape(expected, (9, -1)))
@@ -86,7 +87,7 @@ def test_variants_match_their_definitions(backend, options):
 def test_real_inputs_are_cut_at_their_thresholds(backend, encoder):
     x = REAL.astype(np.float32)
     model = small(204, generations=1, width=16, encoder=encoder).fit(x)  # rule 204 changes nothing
-    wiring = model._fit.layers[0].ring.wiring
+    wiring = model._fitted.layers[0].ring.wiring
     times = np.arange(40)[:, None] - wiring.lags
     assert_same(
         model.transform(backend.asarray(x)),
@@ -150,15 +151,14 @@ def test_a_second_layer_takes_the_cut_predictions_of_the_first():
     x, y = ca.tasks.five_bit(5)
     deep = small(layers=2).fit(x, y)
     first = small().fit(x, y).predict(x) > 0.5
-    wiring = deep._fit.layers[1].ring.wiring
-    cells = np.flatnonzero(np.isfinite(wiring.thresholds))
-    assert_same(deep.transform(x), plain_states(first, 90, cells, wiring.channels[cells], 21, 2))
+    assert_same(deep.transform(x), plain_states(first, 90, *input_cells(deep, layer=1), 21, 2))
 
 
 @pytest.mark.parametrize("x", [soup((40, 2)), REAL[0]], ids=["bits", "real"])
 def test_pieces_equal_the_whole(x):
     model = small(layers=2).fit(x, REAL[1])
-    whole, stream = model.predict(x), model.stream(x[:5])
+    whole = model.predict(x)
+    stream = model.stream(x[:5])
     close([stream.step(each) for each in x[5:9]], whole[5:9])
     close(stream.feed(x[9:]), whole[9:])
     close(model.predict(x[25:], after=x[:25]), whole[25:])
@@ -213,7 +213,8 @@ def test_format_1_still_opens():
 
 
 def test_damaged_and_foreign_files_are_refused(tmp_path):
-    data, path = (FIXTURES / "reservoir-1.npz").read_bytes(), tmp_path / "model"
+    data = (FIXTURES / "reservoir-1.npz").read_bytes()
+    path = tmp_path / "model"
     for damaged in (
         data[:-30],
         data[:900] + bytes([data[900] ^ 1]) + data[901:],
@@ -231,7 +232,8 @@ def test_damaged_and_foreign_files_are_refused(tmp_path):
 
 def test_memory_does_not_grow_with_the_states(monkeypatch):
     monkeypatch.setattr(type(backend_named()), "chunk_cells", 1 << 20)
-    x, model = soup(100_000), ca.ReCA(30, 4, 4, seed=0)
+    x = soup(100_000)
+    model = ca.ReCA(30, 4, 4, seed=0)
     model.fit(x[:999], x[:999])
     tracemalloc.start()
     model.fit(x, x)
@@ -240,11 +242,17 @@ def test_memory_does_not_grow_with_the_states(monkeypatch):
     assert peak < 100_000 * 640 / 3
 
 
-@pytest.mark.parametrize(
-    ("name", "worst"), [("digits", -0.97), ("mackey_glass", 0.15), ("narma10", 0.35)]
-)
-def test_accuracy_on_held_out_data(name, worst):
-    assert np.sign(worst) * held_out(lambda seed: ca.ReCA(90, 2, 32, seed=seed), name, 0) <= worst
+def wide(seed):
+    return ca.ReCA(90, generations=2, mappings=32, seed=seed)
+
+
+def test_accuracy_on_held_out_digits():
+    assert held_out(wide, "digits", seed=0) >= 0.97
+
+
+@pytest.mark.parametrize(("name", "worst"), [("mackey_glass", 0.15), ("narma10", 0.35)])
+def test_error_on_held_out_series(name, worst):
+    assert held_out(wide, name, seed=0) <= worst
 
 
 @pytest.mark.parametrize(
@@ -258,6 +266,9 @@ def test_accuracy_on_held_out_data(name, worst):
         (lambda: small().fit([0, 1], [0, 1]).predict([0.5]), "encoder is binary"),
         (lambda: small().fit(REAL, REAL[:2]), "a target for each step"),
         (lambda: small().fit(REAL, REAL, warmup=40), "no target left"),
+        (lambda: small().fit(REAL, [None] * 3), "no target left"),
+        (lambda: small().fit(list(REAL), [], per_sequence=False), "a target for each step"),
+        (lambda: small().fit(REAL, [0, 1, 1]).score(REAL, [[0], [1], [1]]), "fitted on labels"),
         (lambda: small("life").fit(REAL), "1-D rules"),
         (lambda: small(ridge=-1).fit(REAL, REAL), "ridge is -1"),
         (lambda: small(encoder="gray").fit(REAL), "'gray'"),
