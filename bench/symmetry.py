@@ -1,5 +1,7 @@
 """Symmetry: which method finds a planted centre, and how fast."""
 
+import math
+
 import numpy as np
 
 import cagpu as ca
@@ -20,20 +22,20 @@ CASES = {
 
 def planted(side, size, states, redrawn, clutter, seed):
     """A torus with a point-symmetric pattern, and that pattern's centre."""
-    chance = np.random.default_rng(seed)
-    flat = chance.integers(0, states, size * size)
+    rng = np.random.default_rng(seed)
+    flat = rng.integers(0, states, size * size)
     flat[len(flat) // 2 :] = flat[: (len(flat) + 1) // 2][::-1]
-    cells = (chance.random((side, side)) < clutter).astype(np.uint8)
+    cells = (rng.random((side, side)) < clutter).astype(np.uint8)
     cells[:size, :size] = flat.reshape(size, size)
-    cells = np.where(
-        chance.random(cells.shape) < redrawn, chance.integers(0, states, cells.shape), cells
-    )
-    corner = chance.integers(0, side, 2)
-    return np.roll(cells, corner, (0, 1)).astype(np.uint8), (corner + (size - 1) / 2) % side
+    is_redrawn = rng.random(cells.shape) < redrawn
+    cells = np.where(is_redrawn, rng.integers(0, states, cells.shape), cells)
+    corner = rng.integers(0, side, 2)
+    centre = (corner + (size - 1) / 2) % side
+    return np.roll(cells, corner, (0, 1)).astype(np.uint8), centre
 
 
 def is_found(centres, centre, side):
-    """Half a torus away lies the same map."""
+    """Whether the first of `centres` is `centre`, or half a torus away with the same map."""
     return bool(centres) and not ((centres[0].position - centre) % (side / 2)).any()
 
 
@@ -61,31 +63,35 @@ def symmetry_accuracy(backend):
 
 
 def plain_map(cells):
-    """The point scores of a two-state torus, with one plane and real transforms."""
-    spectrum, share = np.fft.rfft2(cells), cells.mean()
-    matches = (
-        1 - 2 * share + 2 * np.rint(np.fft.irfft2(spectrum * spectrum, cells.shape)) / cells.size
-    )
+    """The point scores of a two-state torus, from one real transform."""
+    spectrum = np.fft.rfft2(cells)
+    both_live = np.rint(np.fft.irfft2(spectrum * spectrum, cells.shape))
+    share = cells.mean()
+    matches = 1 - 2 * share + 2 * both_live / cells.size
     chance = share**2 + (1 - share) ** 2
     return (matches - chance) / (1 - chance)
 
 
 def textbook_map(cells):
-    """The same scores, from a complex transform of each state's plane."""
-    planes = [cells == state for state in range(cells.max() + 1)]
-    matches = np.fft.ifft2(sum(np.fft.fft2(plane) ** 2 for plane in planes)).real / cells.size
-    chance = sum(plane.mean() ** 2 for plane in planes)
+    """The same scores, from a complex transform of the cells of each state."""
+    indicators = [cells == state for state in range(cells.max() + 1)]
+    spectrum = sum(np.fft.fft2(indicator) ** 2 for indicator in indicators)
+    matches = np.fft.ifft2(spectrum).real / cells.size
+    chance = sum(indicator.mean() ** 2 for indicator in indicators)
     return (matches - chance) / (1 - chance)
 
 
 def plain_search(cells, iterations, seed):
     """The published search with passive recruitment, vectorised."""
-    chance, side, count = np.random.default_rng(seed), len(cells), -(-cells.size // 4)
-    rows, columns = chance.integers(0, side, (2, count))
+    rng = np.random.default_rng(seed)
+    side = len(cells)
+    count = math.ceil(cells.size / 4)
+    rows, columns = rng.integers(0, side, (2, count))
     for _ in range(iterations):
-        i, j = chance.integers(0, side, (2, count))
+        i, j = rng.integers(0, side, (2, count))
         active = cells[i, j] == cells[(2 * rows - i) % side, (2 * columns - j) % side]
-        other, fresh = chance.integers(0, count, count), chance.integers(0, side, (2, count))
+        other = rng.integers(0, count, count)
+        fresh = rng.integers(0, side, (2, count))
         rows = np.where(active, rows, np.where(active[other], rows[other], fresh[0]))
         columns = np.where(active, columns, np.where(active[other], columns[other], fresh[1]))
     return active.mean()

@@ -1,143 +1,227 @@
 """One iteration of stochastic diffusion search, as a program over an array of agents.
 
-An agent is a word: whether it is active in the top bit, then its doubled row and column.
+An agent is a word: whether it is active in the top bit, then its doubled row and column. The
+agents of all grids of a batch lie in one array, grid after grid.
 """
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from cagpu.rules.threefry import below, scaled, threefry
 from cagpu.rules.update import AGENTS
-from cagpu.symmetry.maps import maps_of, turns
+from cagpu.symmetry.maps import Map, maps_of, swaps_axes
+from cagpu.symmetry.scores import Scorer
 from cagpu_backends.convention import INPUTS
-from cagpu_backends.operations import Op, Table
+from cagpu_backends.operations import ONES, Op, Table
 from cagpu_backends.program import Program
+from cagpu_backends.protocol import Array
 from cagpu_backends.tracing import Tracer, Wire
 
-ACTIVE = 1 << 31
 MOST_SIDE = 1 << 14
+"""The longest side whose doubled rows fit in a word."""
 RECRUITMENTS = ("passive", "context_free", "context_sensitive")
 SAMPLINGS = ("informed", "uniform")
-# After the agents: the grids; for each agent its grid, and where that grid's foreground cells
-# begin and how many they are; for each foreground cell its place, and likewise those of its state.
-GRIDS, MEMBER, FIRST_CELL, CELLS, PLACES, FIRST_ALIKE, ALIKE = range(
-    INPUTS.number + 1, INPUTS.number + 8
-)
+
+_ACTIVE_BIT = 31
+_CENTRE_BITS = (1 << _ACTIVE_BIT) - 1
+
+# The tables that the program reads besides the agents, which `tables_for` builds. The cells:
+_CELLS = Table(INPUTS.number + 1, 1)
+# For each agent, its grid:
+_MEMBER = Table(INPUTS.number + 2, 4)
+# The rest are for informed sampling. They list the foreground cells, sorted by grid and state.
+# For each agent, where the cells of its grid start in that list, and how many they are:
+_FOREGROUND_START = Table(INPUTS.number + 3, 4)
+_FOREGROUND_COUNT = Table(INPUTS.number + 4, 4)
+# For each listed cell, its position, and where those of its grid and state start, and how many:
+_POSITION = Table(INPUTS.number + 5, 4)
+_ALIKE_START = Table(INPUTS.number + 6, 4)
+_ALIKE_COUNT = Table(INPUTS.number + 7, 4)
 
 
-def parts(word: Any) -> tuple[Any, Any]:
+def pack_position(row: Any, column: Any) -> Any:
+    """The word for a row and a column."""
+    return row << 16 | column
+
+
+def unpack_position(word: Any) -> tuple[Any, Any]:
     """The row and the column in a word."""
     return word >> 16 & 0x7FFF, word & 0xFFFF
 
 
+def active_bit(agent: Any) -> Any:
+    """1 for an active agent, and 0 for an inactive one."""
+    return agent >> _ACTIVE_BIT
+
+
 @cache
-def iteration(symmetry: str, recruitment: str, sampling: str) -> Program:
-    """Diffuse from the last test, then test. The scalars are seed, iteration, shape and agents."""
-    return _Agent(symmetry, sampling == "informed").trace(recruitment)
+def iteration_program(symmetry: str, recruitment: str, sampling: str) -> Program:
+    """Diffuse from the last test, then test. It takes `scalars_for` and `tables_for`."""
+    return _Agent(symmetry, recruitment, is_informed=sampling == "informed").trace()
+
+
+def scalars_for(scorer: Scorer, agents: int, seed: int, first_iteration: int) -> Array:
+    """The program's scalars, for `agents` on each of a scorer's grids."""
+    height, width = scorer.shape
+    values = [seed & ONES, seed >> 32, first_iteration & ONES, height, width, agents]
+    return scorer.backend.scalars(values)
+
+
+def tables_for(scorer: Scorer, agents: int, sampling: str) -> list[Array]:
+    """The program's tables in order, for `agents` on each of a scorer's grids."""
+    tables = [np.repeat(np.arange(len(scorer.grids)), agents)]
+    if sampling == "informed":
+        tables += _foreground_tables(scorer, agents)
+    on_device = [scorer.backend.asarray(table.astype(np.uint32)) for table in tables]
+    return [scorer.grids.ravel(), *on_device]
+
+
+def _foreground_tables(scorer: Scorer, agents: int) -> list[np.ndarray]:
+    grids = scorer.backend.to_numpy(scorer.grids)
+    backgrounds = scorer.tally.argmax(axis=1).astype(np.uint8)
+    foreground = grids != backgrounds[:, None, None]
+    is_uniform = scorer.chance == 1
+    foreground[is_uniform, 0, 0] = True  # the agents of such a grid need a cell too
+
+    members, rows, columns = np.nonzero(foreground)
+    grid_and_state = members * 256 + grids[foreground]
+    order = np.argsort(grid_and_state, kind="stable")
+    in_grid = np.bincount(members)
+    alike = np.bincount(grid_and_state)
+    return [
+        np.repeat(np.cumsum(in_grid) - in_grid, agents),
+        np.repeat(in_grid, agents),
+        pack_position(rows, columns)[order],
+        np.repeat(np.cumsum(alike) - alike, alike),
+        np.repeat(alike, alike),
+    ]
 
 
 class _Agent:
-    def __init__(self, symmetry: str, informed: bool) -> None:
-        self.symmetry, self.informed, self.tracer = symmetry, informed, Tracer(1)
-        *self.seed, self.iteration, self.height, self.width, self.count = map(
-            self.tracer.scalar, range(6)
-        )
-        self.select: Callable[..., Wire] = self.tracer.select
+    """Traces what one agent does. Wires are unsigned, so whole grids are added to stay above 0."""
 
-    def trace(self, recruitment: str) -> Program:
-        member = self.own(MEMBER)
-        key = threefry(
-            (self.seed[0], self.seed[1]),
-            (self.iteration + self.tracer.step(), self.tracer.constant(AGENTS)),
-        )
-        number = self.tracer.coordinate(0) - member * self.count
-        (poll, test), (first, second) = (threefry(key, (number, member * 2 + i)) for i in (0, 1))
-        me, other = (
-            self.own(INPUTS.number),
-            self.entry(INPUTS.number, member * self.count + scaled(poll, self.count)),
-        )
-        fresh = (
-            self.informed_centre(first, second)
-            if self.informed
-            else self.uniform_centre(first, second)
-        )
-        leaves = {
-            "passive": self.tracer.constant(0),
-            "context_free": other >> 31,
-            "context_sensitive": me == other,
-        }[recruitment]
-        stays = me if recruitment == "passive" else self.select(leaves, fresh, me)
-        centre = self.select(me >> 31, stays, self.select(other >> 31, other, fresh)) & ACTIVE - 1
-        return self.tracer.finish(
-            [centre | self.passes(centre, test, poll * self.count >> 30) << 31]
-        )
+    def __init__(self, symmetry: str, recruitment: str, *, is_informed: bool) -> None:
+        self.symmetry = symmetry
+        self.recruitment = recruitment
+        self.is_informed = is_informed
+        self.tracer = Tracer(1)
+        scalars = [self.tracer.scalar(index) for index in range(6)]
+        self.seed = scalars[0], scalars[1]
+        self.first_iteration, self.height, self.width, self.agents = scalars[2:]
+        self.member = self.tracer.read(_MEMBER)
 
-    def uniform_centre(self, first: Wire, second: Wire) -> Wire:
-        return below(first, self.height) << 17 | below(second, self.width) << 1
+    def trace(self) -> Program:
+        tracer = self.tracer
+        first_agent = self.member * self.agents
+        number = tracer.coordinate(0) - first_agent
+        iteration = self.first_iteration + tracer.step()
+        key = threefry(self.seed, (iteration, tracer.constant(AGENTS)))
+        poll_draw, test_draw = threefry(key, (number, self.member * 2))
+        centre_draws = threefry(key, (number, self.member * 2 + 1))
 
-    def informed_centre(self, first: Wire, second: Wire) -> Wire:
-        """Midway between two foreground cells of one state, as one word for each map."""
-        one = self.foreground(first)
-        other = self.entry(FIRST_ALIKE, one) + scaled(second, self.entry(ALIKE, one))
-        (i, j), (k, m) = (parts(self.entry(PLACES, each)) for each in (one, other))
-        rows, columns, twice = i + k, j + m, self.height * 2
-        if self.symmetry == "quarter_turn":
-            rows = self.wrapped(k + m + i + twice - j, twice)
-            columns = self.wrapped(m + i + j + twice - k, twice)
-        elif turns(self.symmetry):
-            columns += (rows ^ columns) & 1
-        if self.symmetry in ("diagonal", "antidiagonal"):
-            return (
-                self.wrapped(
-                    rows + (twice - columns if self.symmetry == "diagonal" else columns), twice
-                )
-                << 16
-            )
-        if turns(self.symmetry):  # half a grid down and across, the map is the same
-            columns = self.select(rows < self.height, columns, columns + self.height)
-            return self.wrapped(rows, self.height) << 16 | self.wrapped(columns, twice)
-        rows, columns = self.wrapped(rows, self.height), self.wrapped(columns, self.width)
-        return rows * (self.symmetry != "vertical") << 16 | columns * (
-            self.symmetry != "horizontal"
-        )
+        me = tracer.read(INPUTS)
+        polled = tracer.gather(INPUTS, first_agent + scaled(poll_draw, self.agents))
+        draw_centre = self.informed_centre if self.is_informed else self.uniform_centre
+        centre = self.diffuse(me, polled, fresh=draw_centre(*centre_draws))
 
-    def passes(self, centre: Wire, draw: Wire, mirror: Wire) -> Wire:
-        """Whether a random cell equals its image, in the `mirror` if there are four."""
-        if self.informed:
-            i, j = parts(self.entry(PLACES, self.foreground(draw)))
+        # The fraction that is left over from choosing whom to poll gives two more random bits.
+        mirror_draw = (poll_draw * self.agents) >> 30
+        is_active = self.passes_test(centre, test_draw, mirror_draw)
+        return tracer.finish([centre | (is_active << _ACTIVE_BIT)])
+
+    def diffuse(self, me: Wire, polled: Wire, fresh: Wire) -> Wire:
+        """The centre to test next: the agent's own, that of the one it polled, or a fresh one."""
+        select = self.tracer.select
+        if self.recruitment == "context_free":
+            if_active = select(active_bit(polled), fresh, me)
+        elif self.recruitment == "context_sensitive":
+            if_active = select(me == polled, fresh, me)
         else:
-            i, j = below(draw, self.height), below(draw * self.height, self.width)
-        rows, columns = parts(centre)
-        images = []
-        for turn in maps_of(self.symmetry):
-            # Doubled offsets from the centre, with whole grids added to stay above 0.
-            a, b = turn.linear(i * 2 - rows, j * 2 - columns)
-            row, column = (rows + a + self.height * 4 >> 1), (columns + b + self.width * 4 >> 1)
-            images.append(
-                self.wrapped(row, self.height, 5) * self.width + self.wrapped(column, self.width, 5)
+            if_active = me
+        if_inactive = select(active_bit(polled), polled, fresh)
+        return select(active_bit(me), if_active, if_inactive) & _CENTRE_BITS
+
+    def uniform_centre(self, row_draw: Wire, column_draw: Wire) -> Wire:
+        """Any whole cell. The shifts are one more than `pack_position`'s, which doubles it."""
+        return (below(row_draw, self.height) << 17) | (below(column_draw, self.width) << 1)
+
+    def informed_centre(self, first_draw: Wire, second_draw: Wire) -> Wire:
+        """A centre whose map takes a foreground cell to another of its state, or near to it."""
+        gather = self.tracer.gather
+        first = self.foreground_cell(first_draw)
+        second = gather(_ALIKE_START, first) + scaled(second_draw, gather(_ALIKE_COUNT, first))
+        row, column = unpack_position(gather(_POSITION, first))
+        other_row, other_column = unpack_position(gather(_POSITION, second))
+
+        rows = row + other_row
+        columns = column + other_column
+        if self.symmetry == "quarter_turn":
+            period = self.height * 2
+            rows, columns = (
+                self.modulo(rows + other_column + period - column, period),
+                self.modulo(columns + row + period - other_row, period),
             )
-        while len(images) > 1:
-            images = [self.select(mirror & 1, *images[n : n + 2]) for n in range(0, len(images), 2)]
-            mirror >>= 1
-        start = self.own(MEMBER) * self.height * self.width
-        cells = (
-            self.tracer.gather(Table(GRIDS, 1), start + place)
-            for place in (i * self.width + j, images[0])
-        )
-        return self.tracer.emit(Op.EQ, *cells)
+        elif swaps_axes(self.symmetry):  # the two must be both odd or both even
+            columns += (rows ^ columns) & 1
+        return self.representative(rows, columns)
 
-    def foreground(self, draw: Wire) -> Wire:
-        return self.own(FIRST_CELL) + scaled(draw, self.own(CELLS))
+    def representative(self, rows: Wire, columns: Wire) -> Wire:
+        """As `maps.representative`, so that agents with the same map hold the same word."""
+        period = self.height * 2  # a grid is square if its axes are swapped
+        if self.symmetry == "diagonal":
+            return self.modulo(rows + (period - columns), period) << 16
+        if self.symmetry == "antidiagonal":
+            return self.modulo(rows + columns, period) << 16
+        if swaps_axes(self.symmetry):  # half a grid down and across, the map is the same
+            columns = self.tracer.select(rows < self.height, columns, columns + self.height)
+            return pack_position(self.modulo(rows, self.height), self.modulo(columns, period))
+        if self.symmetry == "horizontal":
+            return self.modulo(rows, self.height) << 16
+        if self.symmetry == "vertical":
+            return self.modulo(columns, self.width)
+        return pack_position(self.modulo(rows, self.height), self.modulo(columns, self.width))
 
-    def own(self, table: int) -> Wire:
-        return self.tracer.read(Table(table, 4))
+    def passes_test(self, centre: Wire, cell_draw: Wire, mirror_draw: Wire) -> Wire:
+        """Whether a random cell equals its image, in a random mirror if there are four."""
+        tracer = self.tracer
+        if self.is_informed:
+            position = tracer.gather(_POSITION, self.foreground_cell(cell_draw))
+            row, column = unpack_position(position)
+        else:
+            row = below(cell_draw, self.height)
+            column = below(cell_draw * self.height, self.width)
 
-    def entry(self, table: int, index: Wire) -> Wire:
-        return self.tracer.gather(Table(table, 4), index)
+        images = [self.image_index(map_, centre, row, column) for map_ in maps_of(self.symmetry)]
+        while len(images) > 1:  # each bit of the draw halves the choice
+            pairs = zip(images[::2], images[1::2], strict=True)
+            images = [tracer.select(mirror_draw & 1, one, other) for one, other in pairs]
+            mirror_draw >>= 1
 
-    def wrapped(self, value: Wire, length: Wire, most: int = 3) -> Wire:
-        """`value % length`, below `most` lengths. A difference below 0 wraps to a huge one."""
-        for place in reversed(range((most - 1).bit_length())):
-            value = self.tracer.minimum(value, value - (length << place))
+        grid_start = self.member * self.height * self.width
+        cell = tracer.gather(_CELLS, grid_start + (row * self.width + column))
+        image = tracer.gather(_CELLS, grid_start + images[0])
+        return tracer.emit(Op.EQ, cell, image)
+
+    def image_index(self, map_: Map, centre: Wire, row: Wire, column: Wire) -> Wire:
+        """The flat index, within its grid, of a cell's image."""
+        centre_row, centre_column = unpack_position(centre)
+        down, across = map_.linear(row * 2 - centre_row, column * 2 - centre_column)
+        image_row = (centre_row + down + self.height * 4) >> 1
+        image_column = (centre_column + across + self.width * 4) >> 1
+        image_row = self.modulo(image_row, self.height, most_lengths=5)
+        image_column = self.modulo(image_column, self.width, most_lengths=5)
+        return image_row * self.width + image_column
+
+    def foreground_cell(self, draw: Wire) -> Wire:
+        """The index in the list of foreground cells of a random one in the agent's grid."""
+        read = self.tracer.read
+        return read(_FOREGROUND_START) + scaled(draw, read(_FOREGROUND_COUNT))
+
+    def modulo(self, value: Wire, length: Wire, most_lengths: int = 3) -> Wire:
+        """`value % length` without a division, for a value below `most_lengths * length`."""
+        for bit in reversed(range((most_lengths - 1).bit_length())):
+            # A difference below 0 wraps to a huge one, and so is not the minimum.
+            value = self.tracer.minimum(value, value - (length << bit))
         return value

@@ -5,7 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from cagpu.symmetry.maps import Map
+from cagpu.symmetry.boxes import WindowOffsets
+from cagpu.symmetry.maps import MAPS, Map
 from cagpu_backends.convention import INPUTS
 from cagpu_backends.operations import Table
 from cagpu_backends.program import Program
@@ -15,124 +16,162 @@ from cagpu_backends.tracing import Tracer
 # Up to this sum of squares the rounding of a float32 transform stays far below a half.
 _MOST_ENERGY_IN_FLOAT32 = 1 << 18
 # Pairs of cells that a round of the window's program compares.
-_PAIRS = 32
+_PAIRS_PER_ROUND = 32
+# The value of the cells around a picture: a bit that no state has.
 _OUTSIDE = 256
 
 
-def by_shift(
-    backend: Backend, grids: Array, tally: np.ndarray, turn: Map, size: tuple[int, int]
+def count_by_shift(
+    backend: Backend, grids: Array, tally: np.ndarray, map_: Map, size: tuple[int, int]
 ) -> Array:
-    """`[grid, t]`: the cells `x` that equal the cell `turn.linear(x) + t`, by FFT.
+    """`[grid, *t]`: for each shift `t`, the cells `x` that equal the cell `map_.linear(x) + t`.
 
-    `t` wraps at `size`, which is the grids' own on a torus. `tally` is `[grid, state]`.
+    For each state, this is the correlation of its indicator, which is 1 at the cells that have it,
+    with the image of that. `t` wraps at `size`, which is the grids' own shape on a torus.
+    `tally[grid, state]` counts the cells.
     """
-    xp = backend.xp
-    states = np.flatnonzero(tally.any(axis=0)).tolist()
     cells = grids.shape[1] * grids.shape[2]
-    wraps = size == grids.shape[1:]
-    # On a torus each plane can lose its mean, and of two states one plane says all.
-    planes, factor = (states[:1], 2) if wraps and len(states) == 2 else (states, 1)
-    means = tally[:, planes] / cells * wraps
-    energy = (tally[:, planes] * (1 - means)).sum(axis=1).max()
-    kind = np.float32 if energy <= _MOST_ENERGY_IN_FLOAT32 else np.float64
+    is_torus = size == grids.shape[1:]
+    states = np.flatnonzero(tally.any(axis=0)).tolist()
+    # On a torus with two states, the matches of the second follow from those of the first.
+    first_says_all = is_torus and len(states) == 2
+    if first_says_all:
+        states = states[:1]
+    populations = tally[:, states]
+    # On a torus an indicator's mean adds the same to every count, so it can be left out of the
+    # transform. That lowers the energy, and with it the rounding.
+    means = populations / cells if is_torus else np.zeros(populations.shape)
+    from_means = cells * np.square(means).sum(axis=1)
+    energy = (populations * (1 - means)).sum(axis=1).max()
+    precision = np.float32 if energy <= _MOST_ENERGY_IN_FLOAT32 else np.float64
+
+    def for_each_grid(values: np.ndarray, dtype: type) -> Array:
+        return backend.asarray(values.astype(dtype))[:, None, None]
+
     with backend.fft() as fft:
         total = None
-        for state, mean in zip(planes, means.T, strict=True):
-            plane = (grids == state).astype(kind)
-            plane -= backend.asarray(mean.astype(kind))[:, None, None]
-            spectrum = fft.rfftn(plane, size, (1, 2))
-            # Correlating with the turned plane is convolving with it turned half round more.
-            other = (
-                spectrum
-                if turn == Map(False, (-1, -1))
-                else fft.rfftn(_opposite(xp, plane, turn, size), size, (1, 2))
-            )
-            spectrum *= other
+        for state, mean in zip(states, means.T, strict=True):
+            indicator = (grids == state).astype(precision)
+            indicator -= for_each_grid(mean, precision)
+            spectrum = fft.rfftn(indicator, size, (1, 2))
+            # To correlate with the image is to convolve with the image turned half round.
+            if map_ == MAPS["point"]:
+                spectrum *= spectrum
+            else:
+                spectrum *= fft.rfftn(_opposite(backend, indicator, map_, size), size, (1, 2))
             total = spectrum if total is None else total + spectrum
         sums = fft.irfftn(total, size, (1, 2))
-        chance = cells * np.square(means).sum(axis=1)
-        # No sum is below -energy. Once they are positive, the cast rounds them without a copy.
-        whole = np.floor(chance - energy * wraps)
-        sums += backend.asarray((chance - whole + 0.5).astype(kind))[:, None, None]
+
+        # The counts are `sums + from_means`, rounded. A cast rounds without another copy, but only
+        # positive numbers, so a whole `base` is left out until after it. No sum is below -energy.
+        base = np.floor(from_means - energy) if is_torus else np.zeros(len(grids))
+        sums += for_each_grid(from_means - base + 0.5, precision)
         counts = sums.astype(np.int32)
-        if factor == 2:
+        if first_says_all:
             counts *= 2
-            whole = 2 * whole + cells - 2 * tally[:, planes[0]]
-        counts += backend.asarray(whole.astype(np.int32))[:, None, None]
+            base = 2 * base + cells - 2 * populations[:, 0]
+        counts += for_each_grid(base, np.int32)
         return counts
 
 
-def _opposite(xp: Array, plane: Array, turn: Map, size: tuple[int, int]) -> Array:
-    """The plane that has the value of `x` at `-turn.linear(x)`, wrapped at `size`."""
-    plane = plane.swapaxes(1, 2) if turn.swaps else plane
-    plane = xp.pad(
-        plane, [(0, 0), *((0, n - m) for n, m in zip(size, plane.shape[1:], strict=True))]
-    )
-    flipped = tuple(axis for axis, sign in enumerate(turn.signs, 1) if sign > 0)
-    return xp.roll(xp.flip(plane, flipped), (1,) * len(flipped), flipped) if flipped else plane
+def _opposite(backend: Backend, grids: Array, map_: Map, size: tuple[int, int]) -> Array:
+    """The grids that have the value of cell `x` at `-map_.linear(x)`, wrapped at `size`."""
+    xp = backend.xp
+    if map_.swaps:
+        grids = grids.swapaxes(1, 2)
+    _, height, width = grids.shape
+    grids = xp.pad(grids, [(0, 0), (0, size[0] - height), (0, size[1] - width)])
+    negated = tuple(axis for axis, sign in enumerate(map_.signs, 1) if sign > 0)
+    if not negated:
+        return grids
+    return xp.roll(xp.flip(grids, negated), (1,) * len(negated), negated)
 
 
-def in_windows(
-    backend: Backend, wide: Array, margin: int, turn: Map, reach: list[list[range]]
+def with_margin(backend: Backend, grids: Array, margin: int, periodic: bool) -> Array:
+    """Surround grids with cells from the far side of the torus, or with ones that match nothing."""
+    widths = [(0, 0), (margin, margin), (margin, margin)]
+    grids = grids.astype(np.uint16)
+    if periodic:
+        return backend.xp.pad(grids, widths, "wrap")
+    return backend.xp.pad(grids, widths, constant_values=_OUTSIDE)
+
+
+def count_in_windows(
+    backend: Backend, padded: Array, margin: int, map_: Map, offsets: WindowOffsets
 ) -> Array:
-    """`[grid, doubled centre]`: the cells near each centre that equal their image.
+    """`[grid, *doubled centre]`: the cells in the window about each centre that equal their image.
 
-    `wide` has a `margin` on every side, whose cells are `_OUTSIDE` on a crop. `reach[axis][parity]`
-    is the doubled offsets from a centre.
+    `padded` is the grids `with_margin`. Among centres of one parity, a cell of the window and its
+    image always lie at the same distances in the flattened grids, so one list of pairs serves all.
     """
-    xp, (count, height, width) = backend.xp, wide.shape
-    flat, first = wide.ravel(), margin * (width + 1)
-    quarters = []
+    xp = backend.xp
+    grid_count, padded_height, padded_width = padded.shape
+    height = padded_height - 2 * margin
+    width = padded_width - 2 * margin
+    flat = padded.ravel()
+    first_cell = margin * padded_width + margin
+
+    by_parity = {}
     for parities in product((0, 1), repeat=2):
-        a, b = np.reshape(
-            np.meshgrid(*(reach[axis][odd] for axis, odd in enumerate(parities))), (2, -1)
-        ).astype(int)
-        ends = np.array(
-            [
-                (i + parities[0]) // 2 * width + (j + parities[1]) // 2
-                for i, j in ((a, b), turn.linear(a, b))
-            ]
-        )
-        # A mirror compares each pair twice.
-        pairs, weights = np.unique(np.sort(ends, axis=0) + first, axis=1, return_counts=True)
-        table = np.pad(
-            np.column_stack([*pairs, weights]), ((0, -len(weights) % _PAIRS), (0, 0))
-        ).astype(np.uint32)
-        sums = xp.zeros(len(flat) - 2 * first, np.uint32)
-        rounds = max(1, backend.chunk_cells // 4 // len(flat))
-        for start in range(
-            0, len(table) * (not turn.swaps or parities[0] == parities[1]), rounds * _PAIRS
-        ):
-            part = table[start : start + rounds * _PAIRS]
-            tables = [flat, backend.asarray(part.ravel())]
-            sums = backend.map(
-                _window_program(), sums, len(part) // _PAIRS, tables, backend.scalars([0])
-            )[-1]
-        quarters.append(
-            xp.pad(sums, (0, 2 * first)).reshape(wide.shape)[
-                :, : height - 2 * margin, : width - 2 * margin
-            ]
-        )
-    rows = [xp.stack(quarters[odd : odd + 2], axis=3) for odd in (0, 2)]
-    return xp.stack(rows, axis=2).reshape(count, 2 * (height - 2 * margin), -1)
+        sums = xp.zeros(len(flat) - 2 * first_cell, np.uint32)
+        has_map = not map_.swaps or parities[0] == parities[1]
+        if has_map:
+            pairs = _window_pairs(map_, offsets, parities, padded_width, first_cell)
+            sums = _add_matches(backend, sums, flat, pairs)
+        as_grids = xp.pad(sums, (0, 2 * first_cell)).reshape(padded.shape)
+        by_parity[parities] = as_grids[:, :height, :width]
+
+    even_rows = xp.stack([by_parity[0, 0], by_parity[0, 1]], axis=3)
+    odd_rows = xp.stack([by_parity[1, 0], by_parity[1, 1]], axis=3)
+    return xp.stack([even_rows, odd_rows], axis=2).reshape(grid_count, 2 * height, 2 * width)
 
 
-def widened(backend: Backend, grids: Array, margin: int, periodic: bool) -> Array:
-    """Give grids the margin that `in_windows` takes."""
-    widths, grids = [(0, 0), (margin, margin), (margin, margin)], grids.astype(np.uint16)
-    return (
-        backend.xp.pad(grids, widths, "wrap")
-        if periodic
-        else backend.xp.pad(grids, widths, constant_values=_OUTSIDE)
-    )
+def _window_pairs(
+    map_: Map, offsets: WindowOffsets, parities: tuple[int, ...], width: int, first_cell: int
+) -> np.ndarray:
+    """`[pair, 3]`: the flat indices of a cell and its image about the first centre, and a weight.
+
+    Pairs of weight 0 fill the last round.
+    """
+    row_parity, column_parity = parities
+
+    def flat_indices(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return first_cell + (rows + row_parity) // 2 * width + (columns + column_parity) // 2
+
+    rows, columns = np.meshgrid(offsets[0][row_parity], offsets[1][column_parity])
+    cells = flat_indices(rows, columns).ravel()
+    images = flat_indices(*map_.linear(rows, columns)).ravel()
+    # Two cells that are each other's image are compared once, and count twice.
+    pairs, weights = np.unique(np.sort([cells, images], axis=0), axis=1, return_counts=True)
+    table = np.column_stack([*pairs, weights]).astype(np.uint32)
+    return np.pad(table, [(0, -len(table) % _PAIRS_PER_ROUND), (0, 0)])
+
+
+def _add_matches(backend: Backend, sums: Array, flat: Array, pairs: np.ndarray) -> Array:
+    """Add to each `sums[i]` the weights of the pairs whose cells are equal in `flat[i:]`."""
+    # The driver returns the 4-byte sums after every round, which must fit in a chunk.
+    most_rounds = max(1, backend.chunk_cells // 4 // len(flat))
+    most_pairs = most_rounds * _PAIRS_PER_ROUND
+    for start in range(0, len(pairs), most_pairs):
+        part = pairs[start : start + most_pairs]
+        rounds = len(part) // _PAIRS_PER_ROUND
+        tables = [flat, backend.asarray(part.ravel())]
+        sums = backend.map(_window_program(), sums, rounds, tables, backend.scalars([0]))[-1]
+    return sums
 
 
 @cache
 def _window_program() -> Program:
+    """One round of `_add_matches`."""
+    cells, pairs = Table(1, 2), Table(2, 4)
     tracer = Tracer(1)
-    total, start = tracer.read(INPUTS), tracer.step() * (3 * _PAIRS)
-    for pair in range(_PAIRS):
-        *shifts, weight = (tracer.gather(Table(2, 4), start + (3 * pair + i)) for i in range(3))
-        one, other = (tracer.read(Table(1, 2), shift) for shift in shifts)
-        total += tracer.select(one == other + (other & _OUTSIDE), weight, 0)
+    total = tracer.read(INPUTS)
+    start = tracer.step() * (3 * _PAIRS_PER_ROUND)
+    for pair in range(_PAIRS_PER_ROUND):
+        first, second, weight = (tracer.gather(pairs, start + (3 * pair + i)) for i in range(3))
+        cell = tracer.read(cells, first)
+        image = tracer.read(cells, second)
+        # The sum changes only a cell outside, so that it does not equal another outside.
+        are_equal = cell == image + (image & _OUTSIDE)
+        total += tracer.select(are_equal, weight, 0)
     return tracer.finish([total])

@@ -1,247 +1,220 @@
 """Scores: 1 for exact symmetry, and 0 for what chance gives."""
 
+import copy
 import math
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cagpu.arrays import as_cells, check_int
 from cagpu.counting import tally_states
-from cagpu.symmetry import matches
-from cagpu.symmetry.maps import Map, maps_of, turns
+from cagpu.symmetry import boxes, matches
+from cagpu.symmetry.maps import Map, maps_of, swaps_axes
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.memory import require_memory
 from cagpu_backends.protocol import Array
 
-Span = tuple[Array, Array]
-"""The first index along an axis, and the one after the last."""
+
+class _Comparison(NamedTuple):
+    """What a map compares about each centre. The arrays broadcast to `[grid, *centres]`."""
+
+    cells: Array
+    moving_cells: Array
+    """Those that are not their own image."""
+    chance: Array
+    """How often a random one of the cells equals a random one of the images."""
 
 
 class Scorer:
-    """Scores the centres of some grids under one symmetry. Use it inside `backend.precise()`."""
+    """Scores the centres of some grids under one symmetry. Use it inside `backend.precise()`.
+
+    The arguments are those of `symmetry_map`. Methods take doubled centres as `rows` and `columns`
+    that broadcast to a matrix, and return arrays `[grid, *matrix]`.
+
+    Attributes
+    ----------
+    batch, shape
+        The leading axes of the grid that was given, and its rows and columns.
+    grids : array of shape (grids, rows, columns)
+    tally : array of shape (grids, states)
+        The cells in each state.
+    chance : array of shape (grids,)
+        How often two cells that are drawn at random from a whole grid are equal.
+    """
 
     def __init__(
         self, grid: Any, symmetry: str, radius: int | None = None, boundary: str = "periodic"
     ) -> None:
-        self.backend = backend = backend_of(grid)
+        self.backend = backend_of(grid)
         self.symmetry = symmetry
         self.maps = maps_of(symmetry)
-        self.periodic = boundary == "periodic"
         self.radius = None if radius is None else check_int("radius", radius, 1)
         if boundary not in ("periodic", "open"):
             raise ValueError(
                 f"boundary is {boundary!r}; choose 'periodic', or 'open' for a picture."
             )
-        cells = as_cells(backend, grid)
+        self.periodic = boundary == "periodic"
+
+        cells = as_cells(self.backend, grid)
         if cells.ndim < 2:
             raise ValueError(f"grid has shape {cells.shape}; symmetry needs rows and columns.")
-        self.batch, self.shape = cells.shape[:-2], cells.shape[-2:]
-        too_wide = self.radius is None or 2 * self.radius >= min(self.shape)
-        if self.periodic and turns(symmetry) and self.shape[0] != self.shape[1] and too_wide:
-            raise ValueError(
-                f"{symmetry!r} takes rows to columns, so it does not fit a torus of shape "
-                f"{self.shape}. Use a square one, or find_symmetry with boundary='open' or a "
-                "smaller radius."
-            )
-        size = cells.size * (24 if self.is_whole_torus else 400)
+        self.batch = cells.shape[:-2]
+        self.shape = cells.shape[-2:]
+        self._require_maps_to_fit()
+        bytes_per_cell = 24 if self.is_whole_torus else 400
         require_memory(
-            backend, size, f"The symmetry of shape {cells.shape}", "Crop it, or pass fewer grids."
+            self.backend,
+            cells.size * bytes_per_cell,
+            f"The symmetry of shape {cells.shape}",
+            "Crop it, or pass fewer grids.",
         )
         self.grids = cells.reshape(-1, *self.shape)
-        self.tally = tally_states(backend, self.grids)
-        self._matches: dict[Map, Array] = {}
+        self.tally = tally_states(self.backend, self.grids)
+        self.chance = np.square(self.tally / math.prod(self.shape)).sum(axis=1)
+
+        self._offsets = None
+        self._margin = 0
+        if self.radius:
+            self._offsets = boxes.window_offsets(self.shape, self.radius, self.periodic)
+            self._margin = boxes.margin_for(self._offsets)
+        self._padded = self.grids
+        if not self.is_whole_torus:
+            self._padded = matches.with_margin(
+                self.backend, self.grids, self._margin, self.periodic
+            )
+        self._match_tables: dict[Map, Array] = {}
 
     @property
     def is_whole_torus(self) -> bool:
+        """Whether every centre compares all cells."""
         return self.periodic and self.radius is None
 
-    @cached_property
-    def chance(self) -> np.ndarray:
-        """For each whole grid, how often two cells drawn at random are equal."""
-        return np.square(self.tally / math.prod(self.shape)).sum(axis=1)
-
-    def only(self, member: int) -> "Scorer":
-        """The scorer of one grid, with what has been counted so far."""
+    def select(self, member: int) -> "Scorer":
+        """The scorer of one of the grids. Matches are still counted once, for all together."""
         if len(self.grids) == 1:
             return self
-        for turn in self.maps:
-            self.matches(turn, *np.zeros((2, 1, 1), int))
-        one, own = Scorer.__new__(Scorer), slice(member, member + 1)
-        vars(one).update(
-            {key: value for key, value in vars(self).items() if key not in ("chance", "_wide")}
-        )
-        one.grids, one.tally = self.grids[own], self.tally[own]
-        one._matches = {turn: counts[own] for turn, counts in self._matches.items()}
+        own = slice(member, member + 1)
+        one = copy.copy(self)
+        one.grids = self.grids[own]
+        one.tally = self.tally[own]
+        one.chance = self.chance[own]
+        one._padded = self._padded[own]
+        one._match_tables = {map_: self._match_table(map_)[own] for map_ in self.maps}
         return one
 
-    def scores(self, rows: np.ndarray, columns: np.ndarray) -> tuple[Array, Array]:
-        """The scores of doubled centres, which broadcast to a matrix, and the evidence for each.
-
-        The evidence is the number of compared cells that move, times the chance that one differs.
-        """
-        xp, parts = self.backend.xp, []
-        for turn in self.maps:
-            compared, moving, chance = self._comparison(turn, rows, columns)
-            possible = (chance < 1) & (compared > 0)
-            if turns(self.symmetry):
-                possible = possible & self.backend.asarray((rows + columns) % 2 == 0)
-            score = (
-                self.matches(turn, rows, columns) / xp.maximum(compared, 1) - chance
-            ) / xp.where(possible, 1 - chance, np.nan)
-            parts.append((score, moving * (1 - chance)))
-        scores, evidence = (sum(each[1:], each[0]) for each in zip(*parts, strict=True))
-        return (
-            (scores, evidence) if len(parts) == 1 else (scores / len(parts), evidence / len(parts))
-        )
+    def scores(self, rows: np.ndarray, columns: np.ndarray) -> Array:
+        """The scores of some centres, with NaN for those that have none."""
+        return self._scores_and_evidence(rows, columns)[0]
 
     def ranks(self, rows: np.ndarray, columns: np.ndarray) -> Array:
-        """Numbers that put centres in order, with -inf or NaN for those that have no score."""
+        """Numbers that put centres in order, the best highest, with NaN for some without a score.
+
+        On a whole torus they are the counts of matches, summed over the maps.
+        """
         if self.is_whole_torus:
-            first, *others = (self.matches(turn, rows, columns) for turn in self.maps)
+            first, *others = (self._matches(map_, rows, columns) for map_ in self.maps)
             return sum(others, first)
-        scores, evidence = self.scores(rows, columns)
-        return scores * self.backend.xp.sqrt(self.backend.xp.maximum(evidence, 0))
+        xp = self.backend.xp
+        scores, evidence = self._scores_and_evidence(rows, columns)
+        return scores * xp.sqrt(xp.maximum(evidence, 0))
 
-    def matches(self, turn: Map, rows: np.ndarray, columns: np.ndarray) -> Array:
+    def _require_maps_to_fit(self) -> None:
+        height, width = self.shape
+        wraps_round = self.radius is None or 2 * self.radius >= min(height, width)
+        if self.periodic and wraps_round and swaps_axes(self.symmetry) and height != width:
+            raise ValueError(
+                f"{self.symmetry!r} takes rows to columns, so it does not fit a torus of shape "
+                f"{self.shape}. Use a square one, or find_symmetry with boundary='open' or a "
+                "smaller radius."
+            )
+
+    def _scores_and_evidence(self, rows: np.ndarray, columns: np.ndarray) -> tuple[Array, Array]:
+        """Both as means over the maps. Evidence is the mismatches that chance would give."""
+        xp = self.backend.xp
+        scores, evidence = [], []
+        for map_ in self.maps:
+            cells, moving_cells, chance = self._comparison(map_, rows, columns)
+            has_score = (chance < 1) & (cells > 0)
+            if swaps_axes(self.symmetry):  # about other centres, cells would land between cells
+                has_score = has_score & self.backend.asarray((rows + columns) % 2 == 0)
+            above_chance = self._matches(map_, rows, columns) / xp.maximum(cells, 1) - chance
+            scores.append(above_chance / xp.where(has_score, 1 - chance, np.nan))
+            evidence.append(moving_cells * (1 - chance))
+        return _mean(scores), _mean(evidence)
+
+    def _matches(self, map_: Map, rows: np.ndarray, columns: np.ndarray) -> Array:
         """How many compared cells equal their image."""
-        if turn not in self._matches:
-            self._matches[turn] = self._count(turn)
-        counts = self._matches[turn]
+        table = self._match_table(map_)
         if not self.radius:
-            rows, columns = turn.shift(rows, columns)
-        return _picked(self.backend, counts, rows % counts.shape[1], columns % counts.shape[2])
+            rows, columns = map_.shift(rows, columns)
+        _, height, width = table.shape
+        return boxes.entries_at(self.backend, table, rows % height, columns % width)
 
-    def _count(self, turn: Map) -> Array:
-        if self.radius:
-            return matches.in_windows(self.backend, self._wide, self._margin, turn, self._reach)
-        from scipy.fft import next_fast_len
-
-        other = self.shape[::-1] if turn.swaps else self.shape
-        height, width = (
-            n if self.periodic else next_fast_len(n + m, True)
-            for n, m in zip(self.shape, other, strict=True)
-        )
-        return matches.by_shift(self.backend, self.grids, self.tally, turn, (height, width))
-
-    @cached_property
-    def _reach(self) -> list[list[range]]:
-        """For each axis and parity of the centre, a window's doubled offsets: each cell once."""
-        radius = 2 * min(self.radius or max(self.shape), max(self.shape))
-        ends = [
-            (min(radius, n), min(radius, n - 1)) if self.periodic else (radius, radius)
-            for n in self.shape
-        ]
-        return [
-            [range(-low + (low + odd) % 2, high + 1, 2) for odd in (0, 1)] for low, high in ends
-        ]
-
-    @cached_property
-    def _margin(self) -> int:
-        return (
-            max(-span.start for spans in self._reach for span in spans) // 2 + 1
-            if self.radius
-            else 0
-        )
-
-    @cached_property
-    def _wide(self) -> Array:
-        return matches.widened(self.backend, self.grids, self._margin, self.periodic)
-
-    def _comparison(
-        self, turn: Map, rows: np.ndarray, columns: np.ndarray
-    ) -> tuple[Array, Array, Array]:
-        """How many cells are compared, how many of them move, and the chance of a match."""
-        backend, xp = self.backend, self.backend.xp
-        if self.is_whole_torus:
-            return (
-                (cells := backend.asarray(np.array(math.prod(self.shape)))),
-                cells,
-                backend.asarray(self.chance[:, None, None]),
-            )
-        rows, columns = backend.asarray(rows), backend.asarray(columns)
-        own, images = self._boxes(turn, rows, columns)
-        (top, bottom), (left, right) = own
-        compared = (bottom - top) * (right - left)
-        pairs, left_over = 0, [compared, compared]
-        for table in self._summed_areas():
-            counts = [_in_box(backend, table, own, self._margin)]
-            counts.append(
-                _in_box(backend, table, images, self._margin)
-                if turn.swaps and not self.periodic
-                else counts[0]
-            )
-            pairs = pairs + counts[0] * counts[1]
-            left_over = [a - b for a, b in zip(left_over, counts, strict=True)]
-        chance = (pairs + left_over[0] * left_over[1]) / xp.maximum(compared, 1) ** 2
-        on_row, on_column = 1 - rows % 2, 1 - columns % 2
-        if turn.swaps:
-            staying = (
-                xp.minimum(bottom - top, right - left) if turn.signs[0] == turn.signs[1] else on_row
+    def _match_table(self, map_: Map) -> Array:
+        """All counts of matches: by doubled centre with a radius, and otherwise by shift."""
+        if map_ in self._match_tables:
+            return self._match_tables[map_]
+        backend = self.backend
+        if self._offsets:
+            table = matches.count_in_windows(
+                backend, self._padded, self._margin, map_, self._offsets
             )
         else:
-            staying = (on_row if turn.signs[0] < 0 else bottom - top) * (
-                on_column if turn.signs[1] < 0 else right - left
-            )
-        return compared, compared - staying, chance
+            size = self.shape if self.periodic else _unwrapped_size(self.shape, map_)
+            table = matches.count_by_shift(backend, self.grids, self.tally, map_, size)
+        self._match_tables[map_] = table
+        return table
 
-    def _boxes(self, turn: Map, rows: Array, columns: Array) -> tuple[list[Span], list[Span]]:
-        """The box of the cells that are compared, and that of their images."""
-        xp, shifts = self.backend.xp, turn.shift(rows, columns)
-        own, images = [], []
-        for axis, centre in enumerate((rows, columns)):
-            spans, image_axis = self._reach[axis], axis ^ turn.swaps
-            first, last = (
-                self.backend.asarray(
-                    np.array([span[end] if span else -end for span in spans])
-                ).take(centre % 2)
-                for end in (0, -1)
-            )
-            start, stop = (centre + first) // 2, (centre + last) // 2 + 1
-            sign, shift, length = turn.signs[image_axis], shifts[image_axis], self.shape[image_axis]
-            if not self.periodic:
-                low = -shift if sign > 0 else shift - length + 1
-                start = xp.maximum(start if self.radius else 0, low)
-                stop = xp.minimum(stop if self.radius else self.shape[axis], low + length)
-                start = start.clip(0, self.shape[axis])
-                stop = xp.maximum(stop.clip(0, self.shape[axis]), start)
-            own.append((start, stop))
-            images.append(
-                (start + shift, stop + shift) if sign > 0 else (shift - stop + 1, shift - start + 1)
-            )
-        return own, images[::-1] if turn.swaps else images
-
-    def _summed_areas(self) -> Iterator[Array]:
-        """For each state but one, its cells above and to the left of every corner."""
-        for state in np.flatnonzero(self.tally.any(axis=0)).tolist()[1:]:
-            sums = (self._wide == state).cumsum(axis=2, dtype=np.int64).cumsum(axis=1)
-            yield self.backend.xp.pad(sums, [(0, 0), (1, 0), (1, 0)])
-
-
-def _picked(backend: Any, table: Array, rows: Array, columns: Array) -> Array:
-    """`table[:, rows, columns]`, an axis at a time where the indices allow it."""
-    if rows.shape[1] > 1 or columns.shape[0] > 1:
-        return table.reshape(len(table), -1).take(
-            backend.asarray(rows * table.shape[2] + columns), axis=1
+    def _comparison(self, map_: Map, rows: np.ndarray, columns: np.ndarray) -> _Comparison:
+        backend = self.backend
+        if self.is_whole_torus:
+            # The evidence is not used here, so the few fixed cells are not worked out.
+            cells = backend.asarray(np.array(math.prod(self.shape)))
+            return _Comparison(cells, cells, backend.asarray(self.chance[:, None, None]))
+        centres = backend.asarray(rows), backend.asarray(columns)
+        box, images = boxes.compared_boxes(
+            backend, map_, centres, shape=self.shape, offsets=self._offsets, periodic=self.periodic
         )
-    for axis, indices in ((1, rows[:, 0]), (2, columns[0])):
-        if not (
-            isinstance(indices, np.ndarray)
-            and np.array_equal(indices, np.arange(table.shape[axis]))
-        ):
-            table = table.take(backend.asarray(indices), axis=axis)
-    return table
+        cells = box.area
+        # Any other map takes its box onto itself.
+        box_may_move = map_.swaps and not self.periodic
+        equal_pairs = self._equal_pairs(box, images if box_may_move else box)
+        return _Comparison(
+            cells=cells,
+            moving_cells=cells - boxes.fixed_cells(backend, map_, centres, box),
+            chance=equal_pairs / backend.xp.maximum(cells, 1) ** 2,
+        )
+
+    def _equal_pairs(self, box: boxes.Box, images: boxes.Box) -> Array:
+        """The ways to take a cell from each of two boxes of one area, both in the same state."""
+        backend, margin = self.backend, self._margin
+        pairs = 0
+        # The first state is not counted: it has the cells that the others leave.
+        left_in_box = left_in_images = box.area
+        for state in np.flatnonzero(self.tally.any(axis=0)).tolist()[1:]:
+            table = boxes.summed_areas(backend, self._padded == state)
+            in_box = in_images = boxes.sum_in_box(backend, table, box, margin)
+            if images is not box:
+                in_images = boxes.sum_in_box(backend, table, images, margin)
+            pairs = pairs + in_box * in_images
+            left_in_box = left_in_box - in_box
+            left_in_images = left_in_images - in_images
+        return pairs + left_in_box * left_in_images
 
 
-def _in_box(backend: Any, table: Array, box: list[Span], margin: int) -> Array:
-    (top, bottom), (left, right) = (
-        [(end + margin).clip(0, table.shape[axis] - 1) for end in span]
-        for axis, span in enumerate(box, 1)
-    )
+def _unwrapped_size(shape: tuple[int, int], map_: Map) -> tuple[int, int]:
+    """A fast size of transform, at which a picture does not meet its image round the back."""
+    from scipy.fft import next_fast_len
+
+    height, width = shape
+    image_height, image_width = (width, height) if map_.swaps else (height, width)
     return (
-        _picked(backend, table, bottom, right)
-        - _picked(backend, table, top, right)
-        - _picked(backend, table, bottom, left)
-        + _picked(backend, table, top, left)
+        next_fast_len(height + image_height, real=True),
+        next_fast_len(width + image_width, real=True),
     )
+
+
+def _mean(arrays: list[Array]) -> Array:
+    """The mean of some arrays, without a copy if there is one."""
+    first, *others = arrays
+    return sum(others, first) / len(arrays) if others else first

@@ -1,4 +1,5 @@
 import math
+from collections import defaultdict
 from itertools import product
 
 import numpy as np
@@ -30,40 +31,37 @@ def brute(cells, kind, r, c, radius, periodic):
             *(brute(cells, each, r, c, radius, periodic) for each in KINDS[2:6]), strict=True
         )
         return np.mean(scores), np.mean(evidence), [cell for each in kept for cell in each], maps
-    (height, width), pairs = cells.shape, []
+    height, width = cells.shape
+    pairs = []
     for i, j in product(range(height), range(width)):
         if periodic:  # the copy of the cell that is nearest to the centre
             i = i - height * math.floor((i - r) / height + 0.5)
             j = j - width * math.floor((j - c) / width + 0.5)
         k, m = map(int, IMAGES[kind](i, j, r, c))
-        if (periodic or (0 <= k < height and 0 <= m < width)) and (
-            not radius or max(abs(i - r), abs(j - c)) <= radius
-        ):
+        has_image = periodic or (0 <= k < height and 0 <= m < width)
+        is_in_window = not radius or max(abs(i - r), abs(j - c)) <= radius
+        if has_image and is_in_window:
             pairs.append(((i % height, j % width), (k % height, m % width)))
     own, images = ([cells[pair[side]] for pair in pairs] for side in (0, 1))
     chance = np.equal.outer(own, images).mean() if pairs else 1
     score = (np.equal(own, images).mean() - chance) / (1 - chance) if chance < 1 else np.nan
-    return (
-        score,
-        sum(a != b for a, b in pairs) * (1 - chance),
-        [a for a, b in pairs if cells[a] == cells[b]],
-        frozenset(pairs),
-    )
+    evidence = sum(cell != image for cell, image in pairs) * (1 - chance)
+    kept = [cell for cell, image in pairs if cells[cell] == cells[image]]
+    return score, evidence, kept, frozenset(pairs)
 
 
 @st.composite
-def cases(draw, kind):
-    height = draw(st.integers(1, 7))
-    width = draw(st.integers(2, 7))
-    radius = draw(st.sampled_from([None, None, 1, 2, 9]))
+def cases(draw, kind, radii=(None, None, 1, 2, 9), least_side=1):
+    """Cells, a radius and whether they are a torus, such that the kind of symmetry fits."""
+    height = draw(st.integers(least_side, 7))
+    width = draw(st.integers(max(least_side, 2), 7))
+    radius = draw(st.sampled_from(radii))
     periodic = draw(st.booleans())
-    if periodic and kind in TURNING and not (radius and 2 * radius < min(height, width)):
+    window_is_narrower = radius and 2 * radius < min(height, width)
+    if periodic and kind in TURNING and not window_is_narrower:
         height = width
-    return (
-        soup((height, width), draw(st.sampled_from([2, 2, 3, 12])), draw(st.integers(0, 99))),
-        radius,
-        periodic,
-    )
+    states = draw(st.sampled_from([2, 2, 3, 12]))
+    return soup((height, width), states, draw(st.integers(0, 99))), radius, periodic
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -88,50 +86,66 @@ def test_the_map_equals_brute_force(backend, kind):
     check()
 
 
+def distance_to_foreground(cells, kept, centre, periodic):
+    """The sum of the squared distances from a centre to the kept cells of the foreground."""
+    background = np.bincount(cells.ravel()).argmax()
+    foreground = np.reshape([cell for cell in kept if cells[cell] != background], (-1, 2))
+    distances = np.abs(foreground - centre)
+    if periodic:
+        distances = np.minimum(distances, cells.shape - distances)
+    return np.square(distances).sum()
+
+
+def expected_ranks(cells, kind, radius, periodic):
+    """The rank of each position that should be listed: for each map, the most central one."""
+    ends_at_last_cell = not periodic and not radius
+    rows, columns = (np.arange(2 * side - ends_at_last_cell) / 2 for side in cells.shape)
+    by_map = defaultdict(list)
+    for centre in product(rows, columns):
+        score, evidence, kept, pairs = brute(cells, kind, *centre, radius, periodic)
+        if np.isnan(score):
+            continue
+        if radius:
+            key = centre
+        elif periodic:
+            key = pairs
+        else:  # two maps may agree on all cells of a picture, but not on where the origin goes
+            key = pairs, IMAGES.get(kind, IMAGES["point"])(0, 0, *centre)
+        rank = score if periodic and not radius else score * evidence**0.5
+        by_map[key].append((distance_to_foreground(cells, kept, centre, periodic), centre, rank))
+    return {centre: rank for _, centre, rank in map(min, by_map.values())}
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=25)
 @given(data=st.data())
 def test_centres_are_ranked_and_placed_as_defined(kind, data):
+    # On narrower tori, different maps give one permutation.
+    cells, radius, periodic = data.draw(cases(kind, radii=(None, 1), least_side=3))
+    ranks = expected_ranks(cells, kind, radius, periodic)
+    boundary = "periodic" if periodic else "open"
+    found = ca.find_symmetry(cells, kind, radius=radius, boundary=boundary, top=999)
+    assert sorted(centre.position for centre in found) == sorted(ranks)
+    assert (np.diff([ranks[centre.position] for centre in found]) < 1e-9).all()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=15)
+@given(data=st.data())
+def test_listed_centres_have_their_own_scores_on_grids_of_any_size(kind, data):
     cells, radius, periodic = data.draw(cases(kind))
-    radius, background, best = radius and 1, np.bincount(cells.ravel()).argmax(), {}
-    if periodic and radius and min(cells.shape) < 3:
-        return
-    for r, c in product(
-        *(np.arange(2 * n - (not periodic and not radius)) / 2 for n in cells.shape)
-    ):
-        score, evidence, kept, key = brute(cells, kind, r, c, radius, periodic)
-        distances = np.abs(
-            np.reshape([cell for cell in kept if cells[cell] != background], (-1, 2)) - (r, c)
-        )
-        cost = np.square(
-            np.minimum(distances, cells.shape - distances) if periodic else distances
-        ).sum()
-        rank = score if periodic and not radius else score * evidence**0.5
-        if not np.isnan(score):
-            key = (
-                (r, c)
-                if radius
-                else (key, IMAGES.get(kind, IMAGES["point"])(0, 0, r, c) * (not periodic))
-            )
-            best[key] = min(best.get(key, (np.inf,)), (cost, (r, c), rank))
-    found = ca.find_symmetry(
-        cells, kind, radius=radius, boundary="periodic" if periodic else "open", top=999
-    )
-    ranks = {position: rank for _, position, rank in best.values()}
-    if min(cells.shape) > 2:  # on narrower tori, different turns give one permutation
-        assert sorted(each.position for each in found) == sorted(ranks)
-        assert (np.diff([ranks[each.position] for each in found]) < 1e-9).all()
+    boundary = "periodic" if periodic else "open"
+    found = ca.find_symmetry(cells, kind, radius=radius, boundary=boundary)
+    expected = [brute(cells, kind, *centre.position, radius, periodic)[0] for centre in found]
+    assert [centre.score for centre in found] == pytest.approx(expected)
 
 
 def test_known_values():
     cell = np.pad([[1]], (10, 53))
-    assert [(each.position, each.score) for each in ca.find_symmetry(cell, top=1)] == [
-        ((10, 10), 1)
-    ]
-    assert (np.argwhere(ca.symmetry_map(cell, "four_axes") > 0.99) / 2).tolist() == [
-        [10, 10],
-        [42, 42],
-    ]
+    (best,) = ca.find_symmetry(cell, top=1)
+    assert (best.position, best.score) == ((10, 10), 1)
+    exact = np.argwhere(ca.symmetry_map(cell, "four_axes") > 0.99) / 2
+    assert exact.tolist() == [[10, 10], [42, 42]]
     assert ca.find_symmetry(np.pad(GLIDER, (0, 13)))[0].score == pytest.approx(743 / 1255)
 
 
@@ -139,14 +153,12 @@ def test_known_values():
 def test_counts_stay_exact(side, density):
     cells = ca.random_grid((side, side), density=density, seed=0)
     cells[: side // 2] = np.arange(side) % 2  # stripes put much of the energy in one frequency
-    scores, chance = ca.symmetry_map(cells), cells.mean() ** 2 + (1 - cells.mean()) ** 2
+    scores = ca.symmetry_map(cells)
+    chance = cells.mean() ** 2 + (1 - cells.mean()) ** 2
     for rows, columns in soup((12, 2), 256).tolist():
-        matches = np.count_nonzero(
-            cells == np.roll(cells[::-1, ::-1], (rows + 1, columns + 1), (0, 1))
-        )
-        assert (scores[rows, columns] * (1 - chance) + chance) * side**2 == pytest.approx(
-            matches, abs=1e-3
-        )
+        images = np.roll(cells[::-1, ::-1], (rows + 1, columns + 1), (0, 1))
+        share = scores[rows, columns] * (1 - chance) + chance
+        assert share * side**2 == pytest.approx(np.count_nonzero(cells == images), abs=1e-3)
 
 
 def test_a_batch_gives_nested_lists_and_a_uniform_grid_none(backend):

@@ -16,6 +16,7 @@ def test_scaling_by_any_count_is_exact():
 @pytest.mark.parametrize("recruitment", ["passive", "context_free", "context_sensitive"])
 def test_the_published_search_settles_where_theory_says(recruitment):
     cells, _ = planted(63, 63, 5, 0.065, 0, seed=0)
+    # The chance of passing a test is `a` at the best centre, and `b` at any other.
     b = np.square(np.bincount(cells.ravel()) / cells.size).sum()
     a = b + (1 - b) * ca.find_symmetry(cells)[0].score
     share = {
@@ -49,20 +50,16 @@ def test_passive_agents_gather_and_context_sensitive_ones_keep_partial_centres(s
 def test_the_default_finds_planted_centres(name):
     trials = [planted(*CASES[name], seed) for seed in range(10)]
     runs = ca.diffusion_search(np.array([cells for cells, _ in trials]), seed=0).centres
-    assert (
-        sum(
-            is_found(run, centre, len(cells))
-            for run, (cells, centre) in zip(runs, trials, strict=True)
-        )
-        >= 9
-    )
+    pairs = zip(runs, trials, strict=True)
+    assert sum(is_found(run, centre, len(cells)) for run, (cells, centre) in pairs) >= 9
 
 
 @pytest.mark.parametrize("sampling", ["informed", "uniform"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_is_found_and_every_backend_has_the_same_agents(backend, kind, sampling):
     corner = soup((8, 8), 4)
-    top = np.hstack([corner := np.maximum(corner, corner.T), corner[:, -2::-1]])
+    corner = np.maximum(corner, corner.T)
+    top = np.hstack([corner, corner[:, -2::-1]])
     cells = np.roll(np.pad(np.vstack([top, top[-2::-1]]), (0, 2)), (4, 11), (0, 1))
     options = {"sampling": sampling, "seed": 3, "recruitment": "context_sensitive", "agents": 300}
     run = ca.diffusion_search(backend.asarray(cells), kind, **options)
