@@ -20,9 +20,16 @@ MEANINGS = {
 }
 
 
-def interpret(program, shape, *, planes=(), scalars=(), tables=(), step=0):
-    """Each output of a program on a torus of some shape, with a value for each cell."""
-    coordinates = np.indices(np.atleast_1d(shape))
+def interpret(
+    program, shape, *, planes=(), scalars=(), tables=(), step=0, group=0, origin=0, packed=False
+):
+    """Each output of a program on a torus of some shape, with a value for each element.
+
+    `origin` has the coordinates of the first element. If `packed`, an element is a word of 32
+    cells along the last axis, and a shift moves its bits.
+    """
+    indices = np.indices(np.atleast_1d(shape))
+    coordinates = (indices.T + origin).T
     values = []
     for op, operands, detail in program.instructions:
         given = [values[operand] for operand in operands]
@@ -37,8 +44,12 @@ def interpret(program, shape, *, planes=(), scalars=(), tables=(), step=0):
                 value = coordinates[detail]
             case "step":
                 value = step
+            case "group":
+                value = group
+            case "shift" if packed:
+                value = words_of(shifted(bits_of(given[0]), detail))
             case "shift":
-                value = np.roll(given[0], np.negative(detail), range(program.ndim))
+                value = shifted(given[0], detail)
             case "gather":
                 value = tables[detail.number][given[0]]
             case "read":
@@ -47,3 +58,21 @@ def interpret(program, shape, *, planes=(), scalars=(), tables=(), step=0):
                 value = MEANINGS[name](*given)
         values.append(np.broadcast_to(value, shape).astype(np.uint32))
     return [values[output] for output in program.outputs]
+
+
+def shifted(cells, offset):
+    """`cells[i + offset]` on a torus."""
+    return np.roll(cells, np.negative(offset), range(len(offset)))
+
+
+def words_of(bits):
+    """Pack the last axis into words of 32 bits, the first in the lowest, and 0 past the end."""
+    widths = [(0, 0)] * (bits.ndim - 1) + [(0, -bits.shape[-1] % 32)]
+    octets = np.packbits(np.pad(bits, widths), axis=-1, bitorder="little")
+    return np.ascontiguousarray(octets).view("<u4")
+
+
+def bits_of(words):
+    """Undo `words_of`."""
+    octets = np.ascontiguousarray(words).view(np.uint8)
+    return np.unpackbits(octets, axis=-1, bitorder="little")

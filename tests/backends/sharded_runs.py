@@ -13,6 +13,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 import cagpu as ca
 from cagpu.pixels.views import view_of
 from cagpu_backends.xla.backend import ShardedBackend
+from tests.backends.test_tallies import assert_tallies_describe, drift, watched
 from tests.grids import assert_same, soup
 
 
@@ -55,6 +56,13 @@ def check_simulation(rows, rule):
     assert_same(view_of(sim.grid, np.s_[:9]).cells(), twin.grid[:9])
 
 
+def check_tallies(rows):
+    host, rule = np.tile(soup((4, 70), 3), (8, 1)), drift((1, 0), states=3)
+    cells = jax.make_array_from_callback(host.shape, rows, host.__getitem__)
+    tallies = watched(ca.Simulation(cells, rule), counts=[3, 3], every=2)
+    assert_tallies_describe(tallies, [np.roll(host, -2 * frame, 0) for frame in range(7)])
+
+
 if __name__ == "__main__":
     if sys.argv[1:]:
         jax.distributed.initialize(
@@ -71,5 +79,6 @@ if __name__ == "__main__":
         rows = NamedSharding(jax.make_mesh((4,), ("rows",), (kind,)), PartitionSpec("rows"))
         check_arrays(rows, cases if kind == AxisType.Auto and not sys.argv[1:] else cases[:1])
         check_jit(rows)
+        check_tallies(rows)
         check_simulation(rows, "life")
         check_simulation(rows, "life,noise=0.1")

@@ -1,9 +1,15 @@
 """NVRTC compiles every kind of kernel, with no GPU."""
 
+import random
+
 import pytest
 
 from bench.sass import ARCHITECTURES, compile_cubin, kernel_for
 from cagpu_backends.cuda import kernels
+from cagpu_backends.cuda.elements import emit_elements
+from cagpu_backends.cuda.watching import emit_tally
+from cagpu_backends.tallies import Tally
+from tests.backends.random_programs import map_program
 from tests.evolution.test_forms import FAMILIES
 
 pytest.importorskip("cuda.bindings.nvrtc")
@@ -24,3 +30,19 @@ def test_life_and_the_fixed_kernels_compile_without_spills(architecture):
 def test_every_family_compiles_without_spills(spec):
     for boundary, architecture in (("periodic", ARCHITECTURES[0]), ("fixed", ARCHITECTURES[-1])):
         assert compile_cubin(kernel_for(spec, boundary=boundary).source, architecture)[2] == 0
+
+
+@pytest.mark.parametrize("wanted", [{Tally.LIVE}, set(Tally)])
+@pytest.mark.parametrize(
+    ("packing", "planes"), [("rows", 1), ("rows", 8), ("batch", 2), ("bytes", 1)]
+)
+def test_tally_kernels_compile_without_spills(wanted, packing, planes):
+    source = emit_tally(frozenset(wanted), planes, packing)
+    for architecture in (ARCHITECTURES[0], ARCHITECTURES[-1]):
+        assert compile_cubin(source, architecture)[2] == 0
+
+
+@pytest.mark.parametrize("bins", [None, 64])
+def test_map_and_histogram_kernels_compile_without_spills(bins):
+    source, _ = emit_elements(map_program(random.Random(0), bins=bins), counting=bool(bins))
+    assert compile_cubin(source, ARCHITECTURES[-1])[2] == 0
