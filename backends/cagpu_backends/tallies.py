@@ -50,6 +50,7 @@ It returns `[frame, member, Tally]` as NumPy's uint64, with 0 for what was not a
 it takes no step, and describes the present cells. `backgrounds` has a state for each result.
 """
 
+PLANE_SALT = 0x0B5297A5
 SUMS = 4
 """A backend adds up four numbers: the live cells, the changed ones, and two halves of the hash."""
 
@@ -74,7 +75,7 @@ def hash_term(words: Sequence[Word], key: Word) -> Word:
     Empty elements add 0, so that a pattern has one fingerprint in boxes of any size.
     """
     terms = [
-        mixed(word ^ key ^ plane * 0x0B5297A5) & _spread(_is_nonzero(word))
+        mixed(word ^ (key + plane * PLANE_SALT)) & _spread(_is_nonzero(word))
         for plane, word in enumerate(words)
     ]
     return sum(terms[1:], terms[0])
@@ -109,10 +110,15 @@ def axis_keys(layout: Layout, origin: Sequence[int]) -> list[np.ndarray]:
     keys = []
     for axis, length in enumerate(layout.elements[2:]):
         first = origin[axis] // layout.cells_per_element[axis + 1]
-        places = np.arange(length, dtype=np.uint32) + np.uint32(first & ONES)
-        salts = mixed(np.array([[2 * axis + 1], [2 * axis + 2]], np.uint32))
-        keys.append(mixed(mixed(places ^ salts) + salts))
+        keys.append(_index_keys(first, length, salt=axis))
     return keys
+
+
+def _index_keys(first: int, length: int, salt: int) -> np.ndarray:
+    """Scrambled `[half, index]` for consecutive indices. Each salt gives other keys."""
+    indices = np.arange(length, dtype=np.uint32) + np.uint32(first & ONES)
+    salts = mixed(np.array([[2 * salt + 1], [2 * salt + 2]], np.uint32))
+    return mixed(mixed(indices ^ salts) + salts)
 
 
 def combined_keys(keys: Sequence[np.ndarray]) -> np.ndarray:
@@ -140,6 +146,8 @@ def row_tables(padding: Padding, watch: Watch, spare: int = 0) -> tuple[np.ndarr
     real[0] = valid_bits(layout)
     row_keys = np.zeros((padding.rows if has_keys else 1, 2), np.uint32)
     if has_keys:
+        # The CPU hashes a block of a batch with the keys where it begins, which may be ghosts'.
+        columns[1:] = _index_keys(0, columns.shape[1], salt=len(layout.shape))
         keys = axis_keys(layout, watch.origin)
         real[1:] = combined_keys(keys[inner:])
         row_keys[:] = combined_keys(keys[:inner]).T

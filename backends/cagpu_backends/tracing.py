@@ -164,6 +164,8 @@ class Tracer:
 
     def finish(self, outputs: Sequence[Wire]) -> Program:
         """Make and verify the program that computes `outputs`, and nothing else."""
+        if any(wire.tracer is not self for wire in outputs):
+            raise ValueError("An output belongs to another program.")
         kept = needed_for(self.instructions, (wire.position for wire in outputs))
         renumbered = {old: new for new, old in enumerate(kept)}
         instructions = tuple(

@@ -21,6 +21,18 @@ _OPERATIONS: dict[Op, Callable[..., Array]] = {
 }
 
 
+def ghost_reach(program: Program, layout: Layout) -> Offset:
+    """How many ghost cells a step reads along each axis.
+
+    This exceeds the program's reach where shifts along packed rows follow each other, since each
+    reads a whole further word.
+    """
+    units = layout.cells_per_element[1:]
+    boxes = _boxes(program, units)
+    words = max(max(-low[-1], high[-1]) for low, high in boxes)
+    return (*program.reach[:-1], max(program.reach[-1], (words - 1) * units[-1] + 1))
+
+
 def with_ghosts(plane: Array, layout: Layout, reach: Offset) -> Array:
     """Surround `(groups, *space)` elements with the ghosts that lie within `reach` cells."""
     for axis in reversed(range(len(reach))):
@@ -61,7 +73,7 @@ def evaluate(
     groups, *space = layout.elements[1:]
     units = layout.cells_per_element[1:]
     boxes = _boxes(program, units)
-    origin = tuple(-n for n in map(ceil_div, program.reach, units))
+    origin = tuple(-n for n in map(ceil_div, ghost_reach(program, layout), units))
     values: list[Array] = []
 
     def crop(array: Array, start: Offset, low: Offset, high: Offset) -> Array:

@@ -15,7 +15,7 @@ from cagpu_backends.ghosts import source_of
 from cagpu_backends.layout import Layout
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array
-from cagpu_backends.xla.emitter import evaluate, with_ghosts
+from cagpu_backends.xla.emitter import evaluate, ghost_reach, with_ghosts
 from cagpu_backends.xla.stencil import Loop
 
 # Steps between exchanges. More means fewer messages, and more rows that are computed twice.
@@ -86,7 +86,7 @@ def compile_loop(rows: RowSplit, program: Program, layout: Layout) -> Loop:
                 ]
             elif kind != "periodic":
                 planes = [plane.take(mine - first + halo, axis=1, mode="clip") for plane in planes]
-            padded = [with_ghosts(plane, local, program.reach) for plane in planes]
+            padded = [with_ghosts(plane, local, ghost_reach(program, local)) for plane in planes]
             # A halo row draws the random numbers of the row that it copies.
             return evaluate(
                 program,

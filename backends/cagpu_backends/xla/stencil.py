@@ -15,7 +15,7 @@ from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Stencil, Window
 from cagpu_backends.tallies import Watch, Watcher
 from cagpu_backends.xla import watching
-from cagpu_backends.xla.emitter import evaluate, with_ghosts
+from cagpu_backends.xla.emitter import evaluate, ghost_reach, with_ghosts
 
 Loop = Callable[[Array, Array, list[Array], Array, Array], Array]
 """`loop(elements, scalars, tables, start, stop)` takes the steps from `start` up to `stop`."""
@@ -162,7 +162,7 @@ def compile_loop(program: Program, layout: Layout) -> Loop:
         elements: Array, scalars: Array, tables: list[Array], start: Array, stop: Array
     ) -> Array:
         def one_step(step: Array, planes: list[Array]) -> list[Array]:
-            padded = [with_ghosts(plane, layout, program.reach) for plane in planes]
+            padded = [with_ghosts(plane, layout, ghost_reach(program, layout)) for plane in planes]
             return evaluate(program, layout, padded, scalars, tables, step)
 
         return jnp.stack(lax.fori_loop(start, stop, one_step, list(elements)))
