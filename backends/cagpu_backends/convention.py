@@ -1,4 +1,7 @@
-"""What a program is given with each call: numbered scalars, and numbered tables."""
+"""What a program is given with each call: numbered scalars, and numbered tables.
+
+The code that traces a program and the code that calls it agree on those numbers here.
+"""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -35,7 +38,7 @@ class Member(IntEnum):
 
 
 def member_table(streams: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
-    """The contents of `MEMBERS`."""
+    """The flat words of `MEMBERS`, from each member's 64-bit stream and seed."""
     table = np.zeros((len(streams), 2), "<u8")
     table[:, 0] = streams
     table[:, 1] = 0 if seeds is None else seeds
@@ -46,12 +49,15 @@ def stencil_scalars(
     *, seed: Any, generation: Any, origin: Sequence[int], lengths: Sequence[int]
 ) -> list[Any]:
     """The numbers of `Scalar`, in order. The seed and the generation may be traced."""
-    axes = [number & ONES for pair in zip(origin, lengths, strict=True) for number in pair]
-    return [*_words(seed), *_words(generation), *axes]
+    scalars = [*_words(seed), *_words(generation)]
+    for first, length in zip(origin, lengths, strict=True):
+        scalars += first & ONES, length & ONES
+    return scalars
 
 
 def _words(number: Any) -> tuple[Any, Any]:
+    """The low and the high 32 bits of a Python number, or of an array with one."""
     if isinstance(number, int):
-        return number & ONES, number >> 32 & ONES
+        return number & ONES, (number >> 32) & ONES
     high = (number >> 32).astype(np.uint32) if number.dtype.itemsize == 8 else 0
     return number.astype(np.uint32), high

@@ -1,9 +1,14 @@
-"""Boundaries as data: which cell each ghost cell, just outside the grid, copies."""
+"""Boundaries as data: which real cell each ghost cell copies.
 
+Ghost cells lie just outside the grid. They are filled before each step, so that a kernel can read
+past the edge, and need not know the boundary.
+"""
+
+from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from cagpu_backends.layout import WORD, round_up
+from cagpu_backends.layout import round_up
 from cagpu_backends.operations import ONES
 
 BOUNDARIES = ("periodic", "fixed", "reflect", "edge")
@@ -36,17 +41,24 @@ def source_of(index: int, length: int, boundary: str) -> int | None:
 
 @lru_cache(maxsize=1024)
 def ghost_moves(length: int, reach: int, boundary: str, per_element: int) -> tuple[Move, ...]:
-    """The moves that fill `reach` ghost cells at both ends of an axis of `length` cells."""
+    """The moves that fill `reach` ghost cells at both ends of an axis of `length` cells.
+
+    An element holds `per_element` cells of the axis, which is 1 or 32.
+    """
     if boundary in ("periodic", "fixed") and length % per_element == 0:
         reach = round_up(reach, per_element)  # whole words move faster than single bits
-    masks: dict[tuple[int, int | None, int], int] = {}
+
+    # Ghosts of one element that take the same turn of the same element share a move.
+    masks: dict[tuple[int, int | None, int], int] = defaultdict(int)
     for ghost in (*range(-reach, 0), *range(length, length + reach)):
         target, bit = divmod(ghost, per_element)
+        mask = 1 << bit if per_element > 1 else ONES
         cell = source_of(ghost, length, boundary)
-        source, turn = (None, 0) if cell is None else (cell // per_element, (ghost - cell) % WORD)
-        key = (target, source, turn if per_element > 1 else 0)
-        masks[key] = masks.get(key, 0) | (1 << bit if per_element > 1 else ONES)
+        if cell is None:
+            masks[target, None, 0] |= mask
+        else:
+            masks[target, cell // per_element, (ghost - cell) % per_element] |= mask
     return tuple(
-        Move(target, source or 0, turn, ONES ^ mask, 0 if source is None else mask)
+        Move(target, source or 0, turn, keep=ONES ^ mask, take=0 if source is None else mask)
         for (target, source, turn), mask in masks.items()
     )

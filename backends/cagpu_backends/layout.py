@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 WORD = 32
+"""The bits of a word."""
 Packing = Literal["bytes", "rows", "batch"]
 
 
@@ -20,6 +21,11 @@ def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
 
 
+def packed_shape(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    """The shape of the words that hold one bit of some cells, 32 along `axis` in each."""
+    return (*shape[:axis], ceil_div(shape[axis], WORD), *shape[axis + 1 :])
+
+
 @dataclass(frozen=True)
 class Layout:
     """`members` grids of one `shape`, stored as `(planes, groups, *space)` elements.
@@ -27,6 +33,9 @@ class Layout:
     With "bytes" an element is one cell. Otherwise it is a word that holds one bit of 32 cells,
     the first in the lowest bit: neighbours along the last axis with "rows", or the same cell of
     32 members with "batch". Bits past the last cell or member hold anything.
+
+    A *plane* holds one bit of every cell's state, or the whole byte, or a layer such as the frozen
+    cells. A *group* is the members that share elements: 32 with "batch", and otherwise one.
     """
 
     members: int

@@ -22,8 +22,14 @@ def in_units(size: float) -> str:
 
 
 def require_memory(backend: Backend, size: int, what: str, remedy: str) -> None:
-    """Raise `TooLargeError` unless `size` bytes are free on the backend's device."""
-    if size > _ALWAYS_FITS and size > (free := backend.free_memory()):
+    """Raise `TooLargeError` unless `size` bytes are free on the backend's device.
+
+    The message begins with `what`, and ends with the sentence `remedy`.
+    """
+    if size <= _ALWAYS_FITS:
+        return
+    free = backend.free_memory()
+    if size > free:
         raise TooLargeError(
             f"{what} needs {in_units(size)}, but {in_units(free)} of memory is free. {remedy}"
         )
@@ -34,7 +40,8 @@ def free_host_memory() -> int:
     import psutil
 
     free = psutil.virtual_memory().available
-    limit = Path("/sys/fs/cgroup/memory.max")
-    if limit.exists() and (text := limit.read_text().strip()).isdigit():
-        free = min(free, int(text) - psutil.Process().memory_info().rss)
+    limit_file = Path("/sys/fs/cgroup/memory.max")
+    limit = limit_file.read_text().strip() if limit_file.exists() else "max"
+    if limit.isdigit():
+        free = min(free, int(limit) - psutil.Process().memory_info().rss)
     return free

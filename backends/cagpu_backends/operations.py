@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 ONES = 0xFFFFFFFF
+"""A word with all its bits set."""
 Offset = tuple[int, ...]
 """A distance along each space axis."""
 
@@ -53,7 +54,7 @@ class Op(Enum):
     AND = "and"
     OR = "or"
     XOR = "xor"
-    ANDNOT = "andnot"
+    ANDNOT = "andnot"  # the first operand, and not the second
     NOT = "not"
     SHL = "shl"
     SHR = "shr"
@@ -83,7 +84,7 @@ class Signature(NamedTuple):
 
 
 SIGNATURES = {
-    **dict.fromkeys(Op, Signature(2)),
+    **dict.fromkeys(Op, Signature(2)),  # unless it is listed below
     Op.CONSTANT: Signature(0, "value", int),
     Op.SCALAR: Signature(0, "number", int),
     Op.CELL: Signature(0, "plane", int | Placed),
@@ -123,7 +124,9 @@ def result_type(op: Op, operands: Sequence[Type], detail: Any) -> Type:
     """The type of an operation's value, given those of its operands."""
     if op in _COMPARISONS or (op is Op.CONSTANT and detail <= 1):
         return Type.BOOL
-    return Type.BOOL if op in _KEEP_BOOL and Type.U32 not in operands else Type.U32
+    if op in _KEEP_BOOL and Type.U32 not in operands:
+        return Type.BOOL
+    return Type.U32
 
 
 def moved(offset: Offset, by: Offset) -> Offset:

@@ -1,4 +1,17 @@
-"""Where elements lie in a flat buffer that has ghost cells around every grid."""
+"""Where elements lie in a flat buffer that has ghost cells around every grid.
+
+Each plane of each group is a block of rows. In two dimensions, with # for a real element::
+
+    . . . . . . . .     a ghost row
+    . # # # # # . .     the first # of the buffer is at `origin`
+    . # # # # # . .
+    . . . . . . . .
+      |--span-|
+    |----pitch----|
+
+In more dimensions a row holds all the further axes, flat, with ghosts between their lines. In one
+dimension the only axis is cut into rows of one vector each.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -7,75 +20,124 @@ import numpy as np
 
 from cagpu_backends.ghosts import Move, ghost_moves
 from cagpu_backends.layout import Layout, ceil_div, round_up
-from cagpu_backends.operations import Offset, moved
+from cagpu_backends.operations import Offset
+
+# Kernels read, and ignore, so many reaches before the first grid, and elements after the last.
+_REACHES_BEFORE = 3
+_ELEMENTS_AFTER = 256
+# Buffers that lie one after another are all aligned if their size is a multiple of this.
+_ALIGNMENT = 64
+# Rows that lie a multiple of so many bytes apart compete for a few sets of the cache.
+_CONFLICTING_BYTES = 512
 
 
 class Fill(NamedTuple):
-    """The ghosts of one axis. Its moves copy `size` elements, with index 0 at `start` in a row."""
+    """How to fill the ghosts of one axis. Distances are in elements."""
 
     moves: tuple[Move, ...]
     start: int
+    """Where index 0 of the axis begins, counted from the first real element of a row."""
     size: int
+    """The elements that lie at one index of the axis, which a move copies together."""
     repeats: int
-    """How often the axis recurs within a row, `stride` elements apart."""
+    """How often the axis recurs within a row."""
     stride: int
+    """How far apart it recurs."""
 
 
 class Padding:
-    """The geometry of a buffer, in elements.
+    """The geometry of a buffer for a program of some `reach`, in elements.
 
-    A *row* is one index of the first space axis with everything behind it, flat. A kernel
-    computes `span` consecutive elements of each row, rounded up to whole vectors of `lanes`;
-    what it writes to ghosts on the way is mended by the `fills`. In one dimension, a row is
-    one vector.
+    A kernel computes whole vectors of `lanes` elements. What it so writes to ghosts is mended by
+    the `fills`.
+
+    Attributes
+    ----------
+    rows, ghost_rows : int
+        The rows of a grid that hold real elements, and the rows of ghosts at each end.
+    span : int
+        The length of a row from its first real element to its last.
+    pitch : int
+        The distance from one row to the next.
+    strides : tuple of int
+        The distance between neighbours along each axis of `(planes, groups, *space)`.
+    origin, size : int
+        The index of the first real element, and the length of the buffer.
+    fills : list of Fill
+        One for each axis. The last axis is first, so that the others copy its ghosts to corners.
     """
 
     def __init__(self, layout: Layout, reach: Offset, lanes: int) -> None:
         self.layout = layout
         planes, groups, *space = layout.elements
-        units = layout.cells_per_element[1:]
-        ghosts = list(map(ceil_div, reach, units))
-        # Ghosts on the right begin in the spare bits of the last word.
-        ends = map(ceil_div, moved(layout.shape, reach), units)
-        extents = [g + end for g, end in zip(ghosts, ends, strict=True)]
-        inner = [math.prod(extents[axis + 1 :]) for axis in range(1, len(space))]
-        indent = sum(g * stride for g, stride in zip(ghosts[1:], inner, strict=True))
-        if inner:
-            self.rows = space[0]
-            self.span = 1 + sum((n - 1) * s for n, s in zip(space[1:], inner, strict=True))
-            self.pitch = round_up(
-                indent + max(self.span + indent, round_up(self.span, lanes)), lanes
-            )
-            if self.pitch * layout.dtype.itemsize % 512 == 0:
-                self.pitch += lanes  # or all rows of a column compete for a few cache sets
-            self.ghost_rows = ghosts[0]
-        else:
-            self.rows, self.span, self.pitch = ceil_div(space[0], lanes), lanes, lanes
+        ghosts, extents = _padded_axes(layout, reach)
+
+        # The strides of the axes within a row, and the ghosts before a row's first real element.
+        row_strides = [math.prod(extents[axis + 1 :]) for axis in range(1, len(space))]
+        indent = _flat_index(ghosts[1:], row_strides)
+        if len(space) == 1:
+            self.rows = ceil_div(space[0], lanes)
             self.ghost_rows = ceil_div(ghosts[0], lanes)
-        group = (self.rows + 2 * self.ghost_rows) * self.pitch
-        self.strides = (groups * group, group, self.pitch if inner else 1, *inner)
-        # Kernels read, and ignore, up to three reaches before a grid and a warp's words after it.
-        self.origin = 3 * self.ghost_rows * self.pitch + round_up(2 * indent, lanes)
-        self.size = round_up(self.origin + planes * groups * group + indent + 256, 64)
-        # Last axis first, so that the others copy its ghosts into the corners.
-        self.fills = [
-            Fill(
-                ghost_moves(layout.shape[axis], reach[axis], layout.boundary[axis], units[axis]),
-                start=(ghosts[axis] * self.strides[2 + axis] if axis else 0) - indent,
-                size=self.strides[2 + axis],
+            self.span = self.pitch = lanes
+            space_strides = [1]
+        else:
+            self.rows = space[0]
+            self.ghost_rows = ghosts[0]
+            self.span = _flat_index([length - 1 for length in space[1:]], row_strides) + 1
+            self.pitch = _pitch(self.span, indent, lanes, layout.dtype.itemsize)
+            space_strides = [self.pitch, *row_strides]
+
+        group_stride = (self.rows + 2 * self.ghost_rows) * self.pitch
+        plane_stride = groups * group_stride
+        self.strides = (plane_stride, group_stride, *space_strides)
+
+        self.origin = _REACHES_BEFORE * self.ghost_rows * self.pitch + round_up(2 * indent, lanes)
+        end = self.origin + planes * plane_stride + indent
+        self.size = round_up(end + _ELEMENTS_AFTER, _ALIGNMENT)
+
+        self.fills = []
+        for axis in reversed(range(len(space))):
+            per_element = layout.cells_per_element[axis + 1]
+            moves = ghost_moves(layout.shape[axis], reach[axis], layout.boundary[axis], per_element)
+            leading_ghosts = ghosts[axis] * space_strides[axis] if axis > 0 else 0
+            fill = Fill(
+                moves,
+                start=leading_ghosts - indent,
+                size=space_strides[axis],
                 repeats=math.prod(extents[1:axis]),
-                stride=self.strides[1 + axis],
+                stride=self.strides[axis + 1],  # that of the axis before
             )
-            for axis in reversed(range(len(space)))
-        ]
+            self.fills.append(fill)
 
     def interior(self, xp: Any, buffers: Any) -> Any:
         """View the real elements of `(n, size)` buffers as `(planes, n, groups, *space)`."""
         planes, *rest = self.layout.elements
-        shape, itemsize = (planes, len(buffers), *rest), self.layout.dtype.itemsize
+        shape = (planes, len(buffers), *rest)
+        itemsize = self.layout.dtype.itemsize
         strides = tuple(n * itemsize for n in (self.strides[0], self.size, *self.strides[1:]))
         if xp is np:  # the same view, several times sooner
-            return np.ndarray(
-                shape, buffers.dtype, buffers, self.origin * buffers.itemsize, strides
-            )
+            return np.ndarray(shape, buffers.dtype, buffers, self.origin * itemsize, strides)
         return xp.lib.stride_tricks.as_strided(buffers[:, self.origin :], shape, strides)
+
+
+def _padded_axes(layout: Layout, reach: Offset) -> tuple[list[int], list[int]]:
+    """For each space axis: the ghost elements before the grid, and the length with all ghosts."""
+    ghosts, extents = [], []
+    for axis, length in enumerate(layout.shape):
+        per_element = layout.cells_per_element[axis + 1]
+        before = ceil_div(reach[axis], per_element)
+        ghosts.append(before)
+        # The ghost cells after the grid begin in the spare bits of its last word.
+        extents.append(before + ceil_div(length + reach[axis], per_element))
+    return ghosts, extents
+
+
+def _flat_index(indices: list[int], strides: list[int]) -> int:
+    return sum(index * stride for index, stride in zip(indices, strides, strict=True))
+
+
+def _pitch(span: int, indent: int, lanes: int, itemsize: int) -> int:
+    """The whole vectors that hold a row, its ghosts, and all that its last vector overwrites."""
+    from_first_real = max(span + indent, round_up(span, lanes))
+    pitch = round_up(indent + from_first_real, lanes)
+    return pitch + lanes if pitch * itemsize % _CONFLICTING_BYTES == 0 else pitch

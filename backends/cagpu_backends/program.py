@@ -7,8 +7,10 @@ map and histogram drivers has one axis, and takes its input by READ and GATHER i
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import floordiv
 from typing import Any, NamedTuple
 
+from cagpu_backends.layout import ceil_div
 from cagpu_backends.operations import ONES, SIGNATURES, Offset, Op, Placed, Type, moved, result_type
 
 
@@ -22,9 +24,17 @@ class Instruction(NamedTuple):
 
     def __str__(self) -> str:
         parts = [f"v{operand}" for operand in self.operands]
-        if name := SIGNATURES[self.op].detail_name:
+        name = SIGNATURES[self.op].detail_name
+        if name:
             parts.append(f"{name}={self.detail}")
         return f"{self.op.value} {', '.join(parts)}".rstrip()
+
+
+class Box(NamedTuple):
+    """The offsets from `low` to `high` along each axis, with both included."""
+
+    low: Offset
+    high: Offset
 
 
 @dataclass(frozen=True)
@@ -34,24 +44,26 @@ class Program:
     instructions: tuple[Instruction, ...]
     outputs: tuple[int, ...]
     ndim: int
+    """The number of space axes."""
 
     def __hash__(self) -> int:
-        return self._hash
+        return self._hash  # programs are long, and are the keys of every cache of kernels
 
     def __str__(self) -> str:
         lines = [
-            f"v{position}: {kind.value} = {instruction}"
-            for position, (instruction, kind) in enumerate(
-                zip(self.instructions, self.types, strict=True)
-            )
+            f"v{position}: {self.types[position].value} = {instruction}"
+            for position, instruction in enumerate(self.instructions)
         ]
-        return "\n".join([*lines, f"return {', '.join(f'v{output}' for output in self.outputs)}"])
+        outputs = ", ".join(f"v{output}" for output in self.outputs)
+        return "\n".join([*lines, f"return {outputs}"])
 
     def verify(self) -> None:
         """Raise ValueError unless every instruction is well formed."""
         for position, instruction in enumerate(self.instructions):
-            if fault := self._fault_in(instruction, position):
+            fault = self._fault_in(instruction, position)
+            if fault:
                 raise ValueError(f"v{position} = {instruction}: {fault}.")
+        # Types and uniformity can be worked out only when all operands are known to exist.
         for position, (op, operands, _) in enumerate(self.instructions):
             if op is Op.SELECT and self.types[operands[0]] is not Type.BOOL:
                 raise ValueError(f"v{position} selects by v{operands[0]}, which is no bool.")
@@ -63,6 +75,7 @@ class Program:
             raise ValueError(f"The outputs {self.outputs} are not one instruction or more.")
 
     def _fault_in(self, instruction: Instruction, position: int) -> str | None:
+        """What is wrong with one instruction, if anything."""
         op, operands, detail = instruction
         signature = SIGNATURES[op]
         if len(operands) != signature.operands:
@@ -76,8 +89,9 @@ class Program:
             return "the number does not fit 32 bits"
         if op is Op.CELL and not 0 <= number < len(self.outputs):
             return f"there are {len(self.outputs)} plane(s)"
-        is_off_axes = op in (Op.COORDINATE, Op.INSIDE) and not 0 <= number < self.ndim
-        if is_off_axes or (op is Op.SHIFT and len(detail) != self.ndim):
+        if op in (Op.COORDINATE, Op.INSIDE) and not 0 <= number < self.ndim:
+            return f"there are {self.ndim} axes"
+        if op is Op.SHIFT and len(detail) != self.ndim:
             return f"there are {self.ndim} axes"
         if op in (Op.SHL, Op.SHR):
             amount = self.instructions[operands[1]]
@@ -100,19 +114,26 @@ class Program:
     @cached_property
     def reach(self) -> Offset:
         """How many cells away the farthest input lies, along each axis."""
-        here = (0,) * self.ndim
-        wanted: dict[int, list[Offset]] = {output: [here] for output in self.outputs}
-        reach = here
+        corners = [corner for box in self.boxes((1,) * self.ndim) for corner in box]
+        return tuple(max(map(abs, axis)) for axis in zip(*corners, strict=True))
+
+    def boxes(self, cells_per_element: Offset) -> list[Box]:
+        """For each instruction, the elements around an output at which its value is needed."""
+        corners: list[list[Offset]] = [[] for _ in self.instructions]
+        for output in self.outputs:
+            corners[output].append((0,) * self.ndim)
+        boxes = []
         for position in reversed(range(len(self.instructions))):
             op, operands, detail = self.instructions[position]
-            axes = list(zip(*wanted[position], strict=True))
-            corners = [tuple(map(min, axes)), tuple(map(max, axes))]
+            axes = list(zip(*corners[position], strict=True))
+            box = Box(low=tuple(map(min, axes)), high=tuple(map(max, axes)))
+            boxes.append(box)
             if op is Op.SHIFT:
-                corners = [moved(corner, detail) for corner in corners]
-                reach = tuple(max(map(abs, axis)) for axis in zip(reach, *corners, strict=True))
+                read = elements_read(detail, cells_per_element)
+                box = Box(moved(box.low, read.low), moved(box.high, read.high))
             for operand in operands:
-                wanted.setdefault(operand, []).extend(corners)
-        return reach
+                corners[operand] += box
+        return boxes[::-1]
 
     @cached_property
     def cost(self) -> int:
@@ -127,6 +148,13 @@ class Program:
             if op not in (Op.COORDINATE, Op.READ) and found.issuperset(operands):
                 found.add(position)
         return frozenset(found)
+
+
+def elements_read(shift: Offset, cells_per_element: Offset) -> Box:
+    """The elements that a shift by cells reads: one, or two if it moves by part of a word."""
+    low = tuple(map(floordiv, shift, cells_per_element))
+    high = tuple(map(ceil_div, shift, cells_per_element))
+    return Box(low, high)
 
 
 def needed_for(instructions: Sequence[Instruction], results: Iterable[int]) -> list[int]:

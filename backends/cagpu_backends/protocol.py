@@ -1,4 +1,9 @@
-"""What a backend provides."""
+"""What a backend provides: arrays, and three *drivers*, each a way to run a `Program`.
+
+- The stencil driver advances grids, each element from its neighbours.
+- The map driver replaces a flat array of values, round after round.
+- The histogram driver counts a program's outputs.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +19,8 @@ from cagpu_backends.tallies import Watch, Watcher
 Array = Any
 """A NumPy, CuPy or JAX array."""
 Window = tuple[slice, ...]
-_ANYWHERE = nullcontext()
+"""A slice of each of an array's first axes."""
+_NO_CONTEXT = nullcontext()
 
 
 class Stencil(ABC):
@@ -41,7 +47,8 @@ class Stencil(ABC):
         """Run the program `steps` times, with `scalars` from `Backend.scalars`.
 
         With `every`, which divides `steps`, return the elements after each so many steps, as
-        `(planes, frames, groups, *space)`. A program that has `inputs` must have `every` at 1.
+        `(planes, frames, groups, *space)`. `inputs` are the words of the table `INPUTS`; a program
+        that gathers from them must have `every` at 1.
         """
 
     @abstractmethod
@@ -64,6 +71,7 @@ class Backend(ABC):
     """An array library on one device."""
 
     name: str
+    """What a user calls it, as in `backend="numpy"`."""
     xp: Any
     """The array namespace."""
     chunk_cells = 1 << 28
@@ -96,7 +104,7 @@ class Backend(ABC):
         return self
 
     def sharded(self, sharding: Any, space: tuple[int, ...]) -> "Backend":
-        """The backend for grids whose rows are to be split so."""
+        """The backend for grids of shape `space` whose rows a JAX `sharding` splits."""
         raise ValueError(f"Sharding needs the jax backend, not {self.name}.")
 
     def is_out_of_memory(self, error: Exception) -> bool:
@@ -105,7 +113,7 @@ class Backend(ABC):
 
     def active(self) -> AbstractContextManager[Any]:
         """A context in which new arrays go to this backend's device."""
-        return _ANYWHERE
+        return _NO_CONTEXT
 
     def asarray(self, x: Any) -> Array:
         """Move a NumPy array, or one of this library, to the device."""
@@ -135,7 +143,7 @@ class Backend(ABC):
 
     def precise(self) -> AbstractContextManager[Any]:
         """A context in which 64-bit numbers keep all their bits."""
-        return _ANYWHERE
+        return _NO_CONTEXT
 
     @contextmanager
     def fft(self) -> Iterator[Any]:
@@ -144,7 +152,7 @@ class Backend(ABC):
             yield self.xp.fft
 
     def scalars(self, values: Sequence[Any]) -> Array:
-        """Prepare 32-bit numbers for a program's "scalar" operation."""
+        """Prepare 32-bit numbers for a program's SCALAR instructions."""
         return np.array(values, np.uint32)
 
     def empty(self, shape: Sequence[int]) -> Array:
@@ -158,7 +166,7 @@ class Backend(ABC):
 
     @abstractmethod
     def stencil(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Stencil:
-        """Make a stencil of zeros. `tables` are those that the program gathers from."""
+        """Make a stencil of zeros. `tables` are the program's, from number 1 on."""
 
     @abstractmethod
     def map(
@@ -167,8 +175,8 @@ class Backend(ABC):
         """The map driver: replace all of some 32-bit values at once, again and again.
 
         The program has one output, and its table `INPUTS` holds the values of the round before.
-        The other `tables` are flat, contiguous, unsigned arrays on the device. Return the values
-        after each round, as `(rounds, len(values))`.
+        `tables` are the others, from number 1 on: flat, contiguous, unsigned arrays on the device.
+        Return the values after each round, as `(rounds, len(values))`.
         """
 
     @abstractmethod
@@ -183,7 +191,8 @@ class Backend(ABC):
     ) -> Array:
         """The histogram driver: how often a program gives each value below `bins`, in 32 bits.
 
-        Of `count` coordinates, only those whose byte in `where` is set count, or need be in range.
+        The program runs at the coordinates below `count` whose byte in `where` is not 0; at the
+        others its value may be anything. `tables` are numbered from 0. Return `(bins,)` counts.
         """
 
     @abstractmethod
@@ -195,7 +204,10 @@ class Backend(ABC):
 
     @abstractmethod
     def unpack(self, words: Array, axis: int, cells: Array, start: int = 0) -> Array:
-        """Undo `pack` into `cells[start:]`, and return `cells` as `assign` does."""
+        """Undo `pack` into `cells[start:]`, and return `cells` as `assign` does.
+
+        `start` is 0 if `axis` is.
+        """
 
     @abstractmethod
     def gram(self, bits: Array) -> Array:

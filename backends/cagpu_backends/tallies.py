@@ -1,7 +1,11 @@
-"""Numbers that are taken from packed cells while they advance, for every grid of a batch.
+"""Tallies: counts and hashes of each grid of a batch, taken from packed cells as they advance.
 
 The functions here say what each element adds to them. They use Python's operators alone, so the
 same code runs on LLVM values, on wires and on JAX arrays. A backend only adds up the results.
+
+The *background* is the state of empty space, which some rules change from step to step. A
+*fingerprint* is a sum over the elements, of each one's words scrambled with a *key* for its place,
+much as in Zobrist hashing. It is two *halves* of 32 bits, which have keys of their own.
 """
 
 from collections.abc import Callable, Sequence
@@ -50,9 +54,12 @@ It returns `[frame, member, Tally]` as NumPy's uint64, with 0 for what was not a
 it takes no step, and describes the present cells. `backgrounds` has a state for each result.
 """
 
-PLANE_SALT = 0x0B5297A5
 SUMS = 4
 """A backend adds up four numbers: the live cells, the changed ones, and two halves of the hash."""
+HALVES = (0, 1)
+"""The sum for a half of the hash has the number `Tally.FINGERPRINT + half`."""
+PLANE_SALT = 0x0B5297A5
+"""What each plane adds to the key of the plane before."""
 
 
 def relative_words(
@@ -61,11 +68,11 @@ def relative_words(
     """An element's planes, changed so that the background is 0, and 0 outside the `valid` bits."""
     if is_bytes:
         return [(planes[0] ^ background) & valid]
-    return [(plane ^ _spread(background >> bit & 1)) & valid for bit, plane in enumerate(planes)]
+    return [(plane ^ _spread((background >> bit) & 1)) & valid for bit, plane in enumerate(planes)]
 
 
 def nonzero_cells(words: Sequence[Word], is_bytes: bool) -> Word:
-    """A word with a bit for each cell of an element that is not 0 in all of some planes."""
+    """A word with a bit for each cell of an element that is not 0, given the element's planes."""
     return _is_nonzero(words[0]) if is_bytes else reduce(or_, words)
 
 
@@ -83,13 +90,14 @@ def hash_term(words: Sequence[Word], key: Word) -> Word:
 
 def mixed(word: Word) -> Word:
     """A one-to-one scramble in which each bit reaches all the others."""
-    word = (word ^ word >> 16) * 0x21F0AAAD
-    word = (word ^ word >> 15) * 0x735A2D97
-    return word ^ word >> 15
+    word = (word ^ (word >> 16)) * 0x21F0AAAD
+    word = (word ^ (word >> 15)) * 0x735A2D97
+    return word ^ (word >> 15)
 
 
 def _is_nonzero(word: Word) -> Word:
-    return (word | ~word + 1) >> 31
+    """1 unless the word is 0. Of any other number and its negative, one has the top bit."""
+    return (word | (~word + 1)) >> 31
 
 
 def _spread(bit: Word) -> Word:
@@ -101,7 +109,8 @@ def valid_bits(layout: Layout) -> np.ndarray:
     """For each element along the last axis, the bits that hold cells."""
     valid = np.full(layout.elements[-1], ONES, np.uint32)
     if layout.packing == "rows":
-        valid[-1] >>= -layout.shape[-1] % WORD
+        spare_bits = -layout.shape[-1] % WORD
+        valid[-1] >>= spare_bits
     return valid
 
 
@@ -124,38 +133,48 @@ def _index_keys(first: int, length: int, salt: int) -> np.ndarray:
 def combined_keys(keys: Sequence[np.ndarray]) -> np.ndarray:
     """The keys `[half, *indices]` of some axes together."""
     combined = np.zeros(2, np.uint32)
-    for each in keys:
-        combined = combined[..., None] ^ each.reshape(2, *[1] * (combined.ndim - 1), -1)
+    for of_axis in keys:
+        earlier_axes = (1,) * (combined.ndim - 1)
+        combined = combined[..., None] ^ of_axis.reshape(2, *earlier_axes, -1)
     return combined
 
 
 def row_tables(padding: Padding, watch: Watch, spare: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """The valid bits and the keys, for a kernel that goes along the flat rows of a padded buffer.
 
-    The first table is `[valid bits and then two keys, element of a row]`, with `spare` elements at
-    the end. In one dimension it spans the whole grid. The second is `[row, key]`.
+    The first table has a column for each element of a row, and `spare` more; in one dimension it
+    spans the whole grid. Its lines are the valid bits and, for a fingerprint, each half's keys.
+    The second table has the keys of the rows, as `[row, half]`.
     """
-    layout, has_keys = padding.layout, Tally.FINGERPRINT in watch.tallies
-    inner = min(1, len(layout.shape) - 1)  # the first axis that lies within a row
-    length = padding.span if inner else padding.rows * padding.pitch
+    layout = padding.layout
+    if len(layout.shape) == 1:
+        first_row_axis, length = 0, padding.rows * padding.pitch
+    else:
+        first_row_axis, length = 1, padding.span
+    has_keys = Tally.FINGERPRINT in watch.tallies
     columns = np.zeros((3 if has_keys else 1, length + spare), np.uint32)
-    # Ghosts lie between the real elements, and keep 0 as their valid bits.
-    shape = (len(columns), *layout.elements[2 + inner :])
-    strides = (columns.strides[0], *(4 * each for each in padding.strides[2 + inner :]))
-    real = np.ndarray(shape, np.uint32, columns, 0, strides)
+
+    # A view of the real elements. The ghosts between them keep 0 as their valid bits.
+    row_shape = layout.elements[2 + first_row_axis :]
+    row_strides = [stride * columns.itemsize for stride in padding.strides[2 + first_row_axis :]]
+    real = np.ndarray(
+        (len(columns), *row_shape), np.uint32, columns, strides=(columns.strides[0], *row_strides)
+    )
     real[0] = valid_bits(layout)
-    row_keys = np.zeros((padding.rows if has_keys else 1, 2), np.uint32)
-    if has_keys:
-        # The CPU hashes a block of a batch with the keys where it begins, which may be ghosts'.
-        columns[1:] = _index_keys(0, columns.shape[1], salt=len(layout.shape))
-        keys = axis_keys(layout, watch.origin)
-        real[1:] = combined_keys(keys[inner:])
-        row_keys[:] = combined_keys(keys[:inner]).T
+    if not has_keys:
+        return columns, np.zeros((1, 2), np.uint32)
+
+    # The CPU hashes a block of a batch with the keys where it begins, which may be ghosts'.
+    columns[1:] = _index_keys(0, columns.shape[1], salt=len(layout.shape))
+    keys = axis_keys(layout, watch.origin)
+    real[1:] = combined_keys(keys[first_row_axis:])
+    row_keys = np.empty((padding.rows, 2), np.uint32)
+    row_keys[:] = combined_keys(keys[:first_row_axis]).T
     return columns, row_keys
 
 
 def from_sums(sums: np.ndarray) -> np.ndarray:
-    """Turn `[..., SUMS]` of uint64 into `[..., Tally]`, in place."""
+    """Turn `[..., SUMS]` of uint64 into `[..., Tally]`, in place, by joining the halves."""
     sums[..., Tally.FINGERPRINT] &= np.uint64(ONES)
     sums[..., Tally.FINGERPRINT] |= sums[..., -1] << np.uint64(32)
     return sums[..., : len(Tally)]

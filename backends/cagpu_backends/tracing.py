@@ -1,4 +1,13 @@
-"""Write a program as ordinary Python over `Wire` operands, which a `Tracer` records."""
+"""Write a program as ordinary Python over `Wire` operands, which a `Tracer` records.
+
+>>> tracer = Tracer(ndim=1)
+>>> cell = tracer.cell(0)
+>>> print(tracer.finish([cell.at((-1,)) ^ cell]))
+v0: u32 = cell plane=0
+v1: u32 = shift v0, offset=(-1,)
+v2: u32 = xor v0, v1
+return v2
+"""
 
 from __future__ import annotations
 
@@ -11,11 +20,14 @@ from cagpu_backends.operations import ONES, Offset, Op, Table, Type, result_type
 from cagpu_backends.program import Instruction, Program, needed_for
 
 _COMMUTATIVE = {Op.AND, Op.OR, Op.XOR, Op.ADD, Op.MUL, Op.MIN, Op.EQ}
-# A second operand that leaves the first as it is, and one that is the result whatever the first.
-_NEUTRAL = {Op.AND: ONES, Op.MUL: 1} | dict.fromkeys(
-    (Op.OR, Op.XOR, Op.ADD, Op.SUB, Op.SHL, Op.SHR), 0
-)
+# The second operand that leaves the first as it is.
+_NEUTRAL = {
+    Op.AND: ONES, Op.OR: 0, Op.XOR: 0, Op.ADD: 0, Op.SUB: 0, Op.MUL: 1, Op.SHL: 0, Op.SHR: 0,
+}  # fmt: skip
+# The second operand that is the result, whatever the first.
 _ABSORBING = {Op.AND: 0, Op.OR: ONES, Op.MUL: 0}
+# Here a negative number means the same as its two's complement.
+_WRAPPING = (Op.ADD, Op.SUB, Op.MUL)
 
 
 def _operator(op: Op) -> Callable[[Wire, Wire | int], Wire]:
@@ -41,10 +53,12 @@ class Wire:
     __xor__ = __rxor__ = _operator(Op.XOR)
     __add__ = __radd__ = _operator(Op.ADD)
     __mul__ = __rmul__ = _operator(Op.MUL)
-    __sub__, __rsub__ = _operator(Op.SUB), _reflected(Op.SUB)
+    __sub__ = _operator(Op.SUB)
+    __rsub__ = _reflected(Op.SUB)
     __lshift__ = _operator(Op.SHL)
     __rshift__ = _operator(Op.SHR)
-    __lt__, __gt__ = _operator(Op.LT), _reflected(Op.LT)
+    __lt__ = _operator(Op.LT)
+    __gt__ = _reflected(Op.LT)
     __array_ufunc__ = None  # so that a NumPy number on the left hands over to the operators above
 
     def __eq__(self, other: Wire | int) -> Wire:  # type: ignore[override]
@@ -74,7 +88,8 @@ class Wire:
         if self.constant in (0, ONES):
             return self
         # Shifting along the first axis last lets successive rows share the sideways shift.
-        sideways, down = (0, *offset[1:]), (offset[0], *[0] * (len(offset) - 1))
+        sideways = (0, *offset[1:])
+        down = (offset[0],) + (0,) * (len(offset) - 1)
         wire = self
         for part in (sideways, down):
             if any(part):
@@ -83,7 +98,10 @@ class Wire:
 
 
 class Tracer:
-    """Records instructions. One that was recorded before is reused."""
+    """Records the instructions of a program with `ndim` space axes.
+
+    One that was recorded before is reused, which eliminates common subexpressions.
+    """
 
     def __init__(self, ndim: int) -> None:
         self.ndim = ndim
@@ -130,20 +148,21 @@ class Tracer:
         return self.emit(Op.READ, shift, detail=table)
 
     def minimum(self, a: Wire, b: Wire | int) -> Wire:
+        """The lesser of two unsigned numbers."""
         return self.emit(Op.MIN, a, b)
 
     def select(self, condition: Wire, a: Wire | int, b: Wire | int) -> Wire:
         """`a` where the condition is not 0, and `b` where it is."""
-        return self.emit(
-            Op.SELECT, condition if condition.type is Type.BOOL else condition > 0, a, b
-        )
+        if condition.type is not Type.BOOL:
+            condition = condition > 0
+        return self.emit(Op.SELECT, condition, a, b)
 
     def emit(self, op: Op, *operands: Wire | int, detail: Any = None) -> Wire:
         """Record any operation, unless a constant operand settles its result."""
         wires = [self._operand(op, each) for each in operands]
         if any(wire.tracer is not self for wire in wires):
             raise ValueError(f"An operand of {op.value} belongs to another program.")
-        if op in _COMMUTATIVE:
+        if op in _COMMUTATIVE:  # one order, with a constant last
             wires.sort(key=lambda wire: (wire.constant is not None, wire.position))
         if op in _NEUTRAL and wires[1].constant == _NEUTRAL[op]:
             return wires[0]
@@ -159,8 +178,9 @@ class Tracer:
     def _operand(self, op: Op, value: Wire | int) -> Wire:
         if isinstance(value, Wire):
             return value
-        wraps = op in (Op.ADD, Op.SUB, Op.MUL) and isinstance(value, int) and -ONES <= value < 0
-        return self.constant(value & ONES if wraps else value)
+        if op in _WRAPPING and isinstance(value, int) and -ONES <= value < 0:
+            value &= ONES
+        return self.constant(value)
 
     def finish(self, outputs: Sequence[Wire]) -> Program:
         """Make and verify the program that computes `outputs`, and nothing else."""
@@ -168,12 +188,13 @@ class Tracer:
             raise ValueError("An output belongs to another program.")
         kept = needed_for(self.instructions, (wire.position for wire in outputs))
         renumbered = {old: new for new, old in enumerate(kept)}
-        instructions = tuple(
-            Instruction(op, tuple(renumbered[i] for i in operands), detail)
-            for op, operands, detail in (self.instructions[old] for old in kept)
-        )
+        instructions = []
+        for position in kept:
+            op, operands, detail = self.instructions[position]
+            operands = tuple(renumbered[operand] for operand in operands)
+            instructions.append(Instruction(op, operands, detail))
         results = tuple(renumbered[wire.position] for wire in outputs)
-        program = Program(instructions, results, self.ndim)
+        program = Program(tuple(instructions), results, self.ndim)
         program.verify()
         return program
 
@@ -193,7 +214,8 @@ def chained(program: Program, steps: int, walls: Sequence[int]) -> Program:
             elif op is Op.STEP:
                 wires.append(tracer.step() + step)
             else:
-                wires.append(tracer.emit(op, *(wires[i] for i in operands), detail=detail))
+                inputs = [wires[operand] for operand in operands]
+                wires.append(tracer.emit(op, *inputs, detail=detail))
         planes = [wires[output] for output in program.outputs]
         for axis in walls:
             planes = [plane & tracer.emit(Op.INSIDE, detail=axis) for plane in planes]

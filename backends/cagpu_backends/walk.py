@@ -1,7 +1,11 @@
 """Schedule a program as a walk down the rows, so that no row's values are computed twice.
 
-Each value is computed for the last row that needs it, and carried along for the others. SHIFT gives
-way to PREVIOUS, FUNNEL and LANE, and each CELL, COORDINATE and INSIDE is `Placed` at an offset.
+This is the sliding-window optimisation of stencil compilers. Life needs the sum of three cells in
+the rows above, here and below. A walk computes it for the row below alone, and *carries* it in
+registers for two more rows. Before the first output, it must *warm up* on a few earlier rows.
+
+In the scheduled program SHIFT has given way to PREVIOUS, FUNNEL and LANE, and each CELL, COORDINATE
+and INSIDE is `Placed` at an offset.
 """
 
 from collections import defaultdict
@@ -14,11 +18,16 @@ from cagpu_backends.program import Instruction, Program, needed_for
 from cagpu_backends.tracing import Tracer, Wire
 
 _PLACED = (Op.CELL, Op.COORDINATE, Op.INSIDE)
+_Use = tuple[int, Offset]
+"""The position of an instruction, and the offset in elements at which its value is needed."""
 
 
 @dataclass(frozen=True)
 class Walk:
-    """A scheduled program, with its instructions sorted by how often they have to run."""
+    """A scheduled program, with its instructions sorted by how often they have to run.
+
+    Those that are neither `uniform` nor `varying` run once for each column.
+    """
 
     instructions: tuple[Instruction, ...]
     outputs: tuple[int, ...]
@@ -28,14 +37,14 @@ class Walk:
     varying: frozenset[int]
     """Instructions whose value changes from row to row."""
     carried: tuple[int, ...]
-    """The "previous" instructions."""
+    """The PREVIOUS instructions."""
     warmup: int
     """The rows to walk before the carried values are right."""
 
     def loop_body(self, *, outputs: bool = True) -> list[int]:
         """The instructions to run in each row; without `outputs`, in a row of the warm-up."""
-        results = [*self.carried, *(self.outputs if outputs else ())]
-        return [i for i in needed_for(self.instructions, results) if i in self.varying]
+        results = self.carried + self.outputs if outputs else self.carried
+        return [each for each in needed_for(self.instructions, results) if each in self.varying]
 
 
 @lru_cache(maxsize=64)
@@ -45,112 +54,102 @@ def schedule(program: Program, *, packed: bool, held: int = 0) -> Walk:
     With `held`, a thread computes that many adjacent elements and gets its neighbours' values
     from the next lanes. Otherwise it computes one, and whatever that needs, from memory.
     """
-    scheduler = _Scheduler(program, packed, held)
-    rewritten = scheduler.run()
-    instructions = rewritten.instructions
-    local: set[int] = set()
+    scheduled = _Scheduler(program, packed, held).run()
+    uniform: set[int] = set()
     varying: set[int] = set()
-    age: list[int] = []
-    for position, (op, operands, detail) in enumerate(instructions):
-        if op in _PLACED or op in (Op.PREVIOUS, Op.LANE) or local.intersection(operands):
-            local.add(position)
-        along_walk = op in _PLACED and (op is Op.CELL or detail.number == 0)
-        if along_walk or op is Op.PREVIOUS or varying.intersection(operands):
+    carried = []
+    ages: list[int] = []  # how many rows back each value's oldest input was read
+    for position, (op, operands, detail) in enumerate(scheduled.instructions):
+        if op not in (*_PLACED, Op.PREVIOUS, Op.LANE) and uniform.issuperset(operands):
+            uniform.add(position)
+        reads_row = op is Op.CELL or (op in _PLACED and detail.number == 0)
+        if reads_row or op is Op.PREVIOUS or varying.intersection(operands):
             varying.add(position)
-        age.append(max((age[i] for i in operands), default=0) + (op is Op.PREVIOUS))
+        age = max((ages[operand] for operand in operands), default=0)
+        if op is Op.PREVIOUS:
+            carried.append(position)
+            age += 1
+        ages.append(age)
     return Walk(
-        instructions,
-        rewritten.outputs,
-        uniform=frozenset(range(len(instructions))) - local,
+        scheduled.instructions,
+        scheduled.outputs,
+        uniform=frozenset(uniform),
         varying=frozenset(varying),
-        carried=tuple(i for i, each in enumerate(instructions) if each.op is Op.PREVIOUS),
-        warmup=max(age),
+        carried=tuple(carried),
+        warmup=max(ages),
     )
 
 
+def _same_in_all_rows(program: Program) -> set[int]:
+    """The instructions that depend neither on cells nor on the first axis."""
+    found: set[int] = set()
+    for position, (op, operands, detail) in enumerate(program.instructions):
+        reads_row = op is Op.CELL or (op in _PLACED and detail == 0)
+        if not reads_row and found.issuperset(operands):
+            found.add(position)
+    return found
+
+
 class _Scheduler:
+    """Rewrites one program. A *column* is an offset without its first axis, the walk's."""
+
     def __init__(self, program: Program, packed: bool, held: int) -> None:
-        self.program, self.packed, self.held = program, packed, held
+        self.program = program
+        self.packed = packed
+        self.held = held
+        self.has_rows = program.ndim > 1
+        self.same_in_all_rows = _same_in_all_rows(program)
         self.tracer = Tracer(program.ndim)
         self.wanted: dict[int, set[Offset]] = defaultdict(set)
+        """For each instruction, the offsets at which its value is used."""
         self.computed: dict[tuple[int, Offset], tuple[int, Wire]] = {}
-        # In one dimension there are no rows to carry values along.
-        self.walks = program.ndim > 1
-        self.steady: set[int] = set()
-        for position, (op, operands, detail) in enumerate(program.instructions):
-            moves = op is Op.CELL or (op in _PLACED and detail == 0)
-            if not moves and self.steady.issuperset(operands):
-                self.steady.add(position)
+        """For an instruction and a column: the row in which it is computed, and the result."""
 
     def run(self) -> Program:
         """Find where each value is wanted, from the outputs back; then emit, from the inputs on."""
-        before = (0,) * (self.program.ndim - 1)
+        other_axes = (0,) * (self.program.ndim - 1)
         results = [
-            (output, (*before, element))
+            (output, (*other_axes, element))
             for element in range(self.held or 1)
             for output in self.program.outputs
         ]
-        for position, offset in results:
-            self.want(position, offset)
         positions = range(len(self.program.instructions))
+        for result in results:
+            self.want(*result)
         for position in reversed(positions):
-            for offset in self.leading(position):
-                for operand in self.inputs(position, offset):
-                    self.want(*operand)
+            for offset in self.leading_offsets(position):
+                for use in self.inputs(position, offset):
+                    self.want(*use)
+
         for position in positions:
-            op, _, detail = self.program.instructions[position]
-            for offset in self.leading(position):
-                operands = [self.value(*operand) for operand in self.inputs(position, offset)]
-                if op is Op.SHIFT:
-                    wire = self.tracer.emit(Op.FUNNEL, *operands, detail=detail[-1] % WORD)
-                else:
-                    placed = Placed(detail, offset) if op in _PLACED else detail
-                    wire = self.tracer.emit(op, *operands, detail=placed)
-                self.computed[position, self.column(offset)] = offset[0], wire
+            for offset in self.leading_offsets(position):
+                self.compute(position, offset)
         return self.tracer.finish([self.value(*result) for result in results])
 
-    def column(self, offset: Offset) -> Offset:
-        return offset[1:] if self.walks else offset
-
-    def resolve(self, position: int, offset: Offset) -> tuple[int, Offset, int]:
-        """See through shifts by whole elements; return the value, its offset and its lane."""
-        op, operands, detail = self.program.instructions[position]
-        while op is Op.SHIFT and not (self.packed and detail[-1] % WORD):
-            position, offset = operands[0], moved(offset, self.in_elements(detail))
-            op, operands, detail = self.program.instructions[position]
-        if self.walks and position in self.steady:
-            offset = (0, *offset[1:])
-        lane, element = divmod(offset[-1], self.held) if self.held else (0, offset[-1])
-        return position, (*offset[:-1], element), lane
-
-    def in_elements(self, offset: Offset) -> Offset:
-        return (*offset[:-1], offset[-1] // WORD) if self.packed else offset
-
-    def is_reread(self, position: int) -> bool:
-        """Whether a value is cheaper to get again than to carry."""
-        op = self.program.instructions[position].op
-        return op in _PLACED and not (self.held and op is Op.CELL)
-
     def want(self, position: int, offset: Offset) -> None:
-        position, found, _ = self.resolve(position, offset)
-        if self.is_reread(position):
+        """Note that a value is used at an offset."""
+        source, source_offset, _ = self.resolve(position, offset)
+        if self.is_reread(source):
             return
         # A value from an earlier row is carried from there, since its inputs would have to be.
-        early = self.walks and position not in self.steady and offset[0] > found[0]
-        self.wanted[position].add((offset[0], *found[1:]) if early else found)
+        is_from_earlier_row = self.has_rows and source_offset[0] < offset[0]
+        if is_from_earlier_row and source not in self.same_in_all_rows:
+            source_offset = (offset[0], *source_offset[1:])
+        self.wanted[source].add(source_offset)
 
-    def leading(self, position: int) -> list[Offset]:
-        """The last offset in each column where a value is wanted."""
-        return list({self.column(each): each for each in sorted(self.wanted[position])}.values())
-
-    def inputs(self, position: int, offset: Offset) -> list[tuple[int, Offset]]:
-        op, operands, detail = self.program.instructions[position]
-        if op is not Op.SHIFT:
-            return [(operand, offset) for operand in operands]
-        low = moved(offset, self.in_elements(detail))
-        return [(operands[0], low), (operands[0], (*low[:-1], low[-1] + 1))]
+    def compute(self, position: int, offset: Offset) -> None:
+        """Emit an instruction at an offset."""
+        op, _, detail = self.program.instructions[position]
+        operands = [self.value(*use) for use in self.inputs(position, offset)]
+        if op is Op.SHIFT:
+            op, detail = Op.FUNNEL, detail[-1] % WORD
+        elif op in _PLACED:
+            detail = Placed(detail, offset)
+        wire = self.tracer.emit(op, *operands, detail=detail)
+        self.computed[position, self.column(offset)] = offset[0], wire
 
     def value(self, position: int, offset: Offset) -> Wire:
+        """The wire for a value at an offset: read again, or carried from where it was computed."""
         position, offset, lane = self.resolve(position, offset)
         if self.is_reread(position):
             op, _, detail = self.program.instructions[position]
@@ -160,3 +159,46 @@ class _Scheduler:
             for _ in range(row - offset[0]):
                 wire = self.tracer.emit(Op.PREVIOUS, wire)
         return self.tracer.emit(Op.LANE, wire, detail=lane) if lane else wire
+
+    def leading_offsets(self, position: int) -> list[Offset]:
+        """Where a value is computed: in each column, the last row in which it is wanted."""
+        by_column = {self.column(offset): offset for offset in sorted(self.wanted[position])}
+        return list(by_column.values())
+
+    def inputs(self, position: int, offset: Offset) -> list[_Use]:
+        """What an instruction needs at an offset. A shift by part of a word needs two words."""
+        op, operands, detail = self.program.instructions[position]
+        if op is not Op.SHIFT:
+            return [(operand, offset) for operand in operands]
+        low = moved(offset, self.in_elements(detail))
+        high = (*low[:-1], low[-1] + 1)
+        return [(operands[0], low), (operands[0], high)]
+
+    def resolve(self, position: int, offset: Offset) -> tuple[int, Offset, int]:
+        """See through shifts by whole elements; return the value, its offset and its lane."""
+        op, operands, detail = self.program.instructions[position]
+        while op is Op.SHIFT and self.is_whole_elements(detail):
+            position = operands[0]
+            offset = moved(offset, self.in_elements(detail))
+            op, operands, detail = self.program.instructions[position]
+        if self.has_rows and position in self.same_in_all_rows:
+            offset = (0, *offset[1:])
+        if not self.held:
+            return position, offset, 0
+        lane, element = divmod(offset[-1], self.held)
+        return position, (*offset[:-1], element), lane
+
+    def is_reread(self, position: int) -> bool:
+        """Whether a value is cheaper to get again than to carry."""
+        op = self.program.instructions[position].op
+        return not self.held if op is Op.CELL else op in _PLACED
+
+    def column(self, offset: Offset) -> Offset:
+        return offset[1:] if self.has_rows else offset
+
+    def is_whole_elements(self, cells: Offset) -> bool:
+        return not self.packed or cells[-1] % WORD == 0
+
+    def in_elements(self, cells: Offset) -> Offset:
+        """An offset in cells, rounded down to one in elements."""
+        return (*cells[:-1], cells[-1] // WORD) if self.packed else cells

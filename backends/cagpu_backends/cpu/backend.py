@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu_backends.layout import WORD, Layout, ceil_div
+from cagpu_backends.layout import WORD, Layout, packed_shape
 from cagpu_backends.memory import free_host_memory
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Stencil
@@ -74,8 +74,7 @@ class NumpyBackend(Backend):
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
         from cagpu_backends.cpu.packing import convert
 
-        shape = [ceil_div(n, WORD) if i == axis else n for i, n in enumerate(cells.shape)]
-        words = np.empty((planes, *shape), np.uint32)
+        words = np.empty((planes, *packed_shape(cells.shape, axis)), np.uint32)
         convert(np.ascontiguousarray(cells), words, axis, packing=True)
         return words
 
@@ -92,7 +91,8 @@ class NumpyBackend(Backend):
     def gram(self, bits: Array) -> Array:
         from cagpu_backends.cpu.gram import gram
 
-        return gram(self.pack(bits, 0, 1)[0])
+        (words,) = self.pack(bits, axis=0, planes=1)
+        return gram(words)
 
     def count_bits(self, words: Array) -> Array:
         from cagpu_backends.cpu.packing import count_bits

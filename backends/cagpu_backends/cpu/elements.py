@@ -1,4 +1,4 @@
-"""The map and histogram drivers on the CPU."""
+"""The map and histogram drivers on the CPU, which compute each coordinate of a flat array."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -15,9 +15,12 @@ from cagpu_backends.cpu.vectors import Vectors
 from cagpu_backends.operations import Op
 from cagpu_backends.program import Program
 
-# Coordinates in a task, and operations that repay waking a thread.
-TASK = 1 << 11
+# The coordinates that a thread takes at a time.
+TASK_SIZE = 1 << 11
+# Operations that repay waking a thread.
 WORK_PER_THREAD = 3_000_000
+# Adding 1 to a bin takes as long as so many operations on vectors.
+_COST_OF_COUNTING = 20
 
 
 def run_map(
@@ -30,8 +33,9 @@ def run_map(
     """See `Backend.map`."""
     results = np.empty((rounds + 1, len(values)), np.uint32)
     results[0] = values
-    threads = _threads(program.cost * len(values) * rounds) if len(values) > TASK else 1
-    _run(program, len(values), [results, *tables], scalars, threads, results, None)
+    work = program.cost * len(values) * rounds
+    threads = _threads_for(work) if len(values) > TASK_SIZE else 1
+    _run(program, len(values), [results, *tables], scalars, threads, results, where=None)
     return results[1:]
 
 
@@ -44,7 +48,8 @@ def run_histogram(
     where: np.ndarray,
 ) -> np.ndarray:
     """See `Backend.histogram`. Each thread has a table of its own, with spare bins for the rest."""
-    threads = min(_threads((program.cost + 20) * count), max(1, count // (2 * bins)))
+    threads = _threads_for((program.cost + _COST_OF_COUNTING) * count)
+    threads = min(threads, max(1, count // (2 * bins)))  # or adding up the tables costs more
     counts = np.zeros((threads, bins + ELEMENT_LANES), np.uint32)
     _run(program, count, tables, scalars, threads, counts, where)
     for other in counts[1:]:
@@ -52,7 +57,7 @@ def run_histogram(
     return counts[0, :bins]
 
 
-def _threads(work: int) -> int:
+def _threads_for(work: int) -> int:
     return min(work // WORK_PER_THREAD, thread_count()) if work >= 2 * WORK_PER_THREAD else 1
 
 
@@ -65,50 +70,52 @@ def _run(
     results: np.ndarray,
     where: np.ndarray | None,
 ) -> None:
-    library = _compile(program, ELEMENT_LANES if count >= ELEMENT_LANES else 1, where is not None)
+    """Fill a map's `results[round + 1]` or, with `where`, a histogram's `results[thread]`."""
+    counting = where is not None
+    library = _compile(program, ELEMENT_LANES if count >= ELEMENT_LANES else 1, counting)
+    addresses = np.array([table.ctypes.data for table in tables], np.int64)
     job = np.zeros(Slot.SIZE, np.int64)
-    addresses = np.array([t.ctypes.data for t in tables], np.int64)
-    job[Slot.STEPS] = len(results) - 1 if where is None else 1
-    job[Slot.SCALARS], job[Slot.TABLES] = scalars.ctypes.data, addresses.ctypes.data
-    arguments = (
-        count,
-        results.ctypes.data,
-        results.shape[1],
-        0 if where is None else where.ctypes.data,
-    )
+    job[Slot.STEPS] = 1 if counting else len(results) - 1
+    job[Slot.SCALARS] = scalars.ctypes.data
+    job[Slot.TABLES] = addresses.ctypes.data
+    where_address = 0 if where is None else where.ctypes.data
+    arguments = count, results.ctypes.data, results.shape[1], where_address
     tickets.run(library, "elements", job, threads, *arguments)
 
 
 @lru_cache(maxsize=256)
 def _compile(program: Program, lanes: int, counting: bool) -> Library:
+    """Compile `elements`, for `results` with rows of `width` words. Each round is a phase."""
     f = Function(
         "elements", job="ptr", leads="i64", count="i64", results="ptr", width="i64", where="ptr"
     )
     job, leads, count, results, width, where = f.parameters
-    own = results + (job + 8 * Slot.THREADS).atomic_add(1) * width * 4
-    with tickets.tasks(job, leads, read(job, Slot.STEPS), (count + (TASK - 1)) // TASK) as (
-        step,
-        task,
-    ):
+    varying = [each for each in range(len(program.instructions)) if each not in program.uniform]
+    (output,) = program.outputs
+
+    thread = (job + 8 * Slot.THREADS).atomic_add(1)
+    own_bins = results + thread * width * 4
+    rounds = read(job, Slot.STEPS)
+    task_count = (count + (TASK_SIZE - 1)) // TASK_SIZE
+    with tickets.tasks(job, leads, rounds, task_count) as (step, task):
         emitter = _Emitter(job, program.instructions, lanes)
-        emitter.tables[INPUTS.number] = emitter.tables[INPUTS.number] + step * width * 4
+        if INPUTS.number in emitter.tables:
+            emitter.tables[INPUTS.number] += step * width * 4
         emitter.emit_uniform(program.uniform, {Op.STEP: step})
-        varying = [i for i in range(len(program.instructions)) if i not in program.uniform]
-        with f.loop(task * TASK, (task * TASK + TASK).min(count), lanes) as start:
+        with f.loop(task * TASK_SIZE, (task * TASK_SIZE + TASK_SIZE).min(count), lanes) as start:
             # The last vector ends at the last coordinate, and so may repeat some.
             emitter.first = first = start.min(count - lanes)
-            if not counting:
-                emitter.emit(varying)
-                (results + (width * (step + 1) + first) * 4).store(
-                    emitter.values[program.outputs[0]]
-                )
-            else:
+            if counting:
                 wanted = (where + first).load(vector(lanes, "i8")).differs(0)
                 with f.when(wanted.bitcast(f"i{lanes}").differs(0)):
                     emitter.emit(varying)
-                    wanted &= emitter.counting_from(first) >= emitter.spread(start)
-                    spare = emitter.counting_from(width - lanes)
-                    _count(own, wanted.select(emitter.values[program.outputs[0]], spare), lanes)
+                    wanted &= emitter.counting_from(first) >= emitter.spread(start)  # no repeats
+                    spare_bins = emitter.counting_from(width - lanes)
+                    _count(own_bins, wanted.select(emitter.values[output], spare_bins), lanes)
+            else:
+                emitter.emit(varying)
+                address = results + (width * (step + 1) + first) * 4
+                address.store(emitter.values[output])
     return Library(f)
 
 
@@ -120,12 +127,16 @@ def _count(counts: Value, labels: Value, lanes: int) -> None:
 
 
 class _Emitter(Vectors):
-    first: Value
+    """Emits a vector of consecutive coordinates."""
 
-    def placed(self, position: int) -> Value:
+    first: Value
+    """The coordinate in lane 0."""
+
+    def emit_placed(self, position: int) -> Value:
         op, operands, detail = self.instructions[position]
         if op is Op.COORDINATE:
             return self.counting_from(self.first)
-        table, itemsize = detail
-        start = self.tables[table] + self.scalars[operands[0]].resize(64) * itemsize
-        return self.load(start + self.first * itemsize, itemsize)
+        table, itemsize = detail  # of a READ
+        table_start = self.tables[table]
+        shift = self.scalars[operands[0]].resize(64)
+        return self.load(table_start + shift * itemsize + self.first * itemsize, itemsize)

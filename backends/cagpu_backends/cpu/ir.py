@@ -1,4 +1,14 @@
-"""Write LLVM functions as Python: values have operators, and control flow is `with` blocks."""
+"""Write LLVM functions as Python: values have operators, and control flow is `with` blocks.
+
+Running the Python computes nothing. Each operation appends a line to the function::
+
+    f = Function("clear", words="ptr", count="i64")
+    words, count = f.parameters
+    with f.loop(0, count) as index:
+        (words + index * 4).store(f.constant(0, "i32"))
+
+Types are spelt as in LLVM: "i32", "ptr", "<8 x i32>".
+"""
 
 from __future__ import annotations
 
@@ -50,7 +60,7 @@ class Value:
     def __add__(self, other: Value | int) -> Value:
         """Add numbers, or move a pointer by bytes."""
         if self.type == "ptr":
-            offset = other if isinstance(other, Value) else self.function.constant(other)
+            offset = self.function.as_value(other)
             return self.function.emit("ptr", f"getelementptr i8, {self}, {offset}")
         return _arithmetic("add")(self, other)
 
@@ -65,12 +75,15 @@ class Value:
 
     def retyped(self, element: str) -> str:
         """This value's type with another element."""
-        return f"{self.type.rsplit(' ', 1)[0]} {element}>" if " " in self.type else element
+        lanes, is_vector, _ = self.type.partition(" x ")
+        return f"{lanes} x {element}>" if is_vector else element
 
     def compare(self, op: str, other: Value | int) -> Value:
+        """Compare by one of LLVM's conditions, such as "ult"."""
         return self.function.emit(self.retyped("i1"), f"icmp {op} {self}, {self.like(other).name}")
 
     def select(self, yes: Value, no: Value | int) -> Value:
+        """`yes` where this condition holds, and `no` elsewhere."""
         return self.function.emit(yes.type, f"select {self}, {yes}, {yes.like(no)}")
 
     def min(self, other: Value | int) -> Value:
@@ -78,11 +91,15 @@ class Value:
 
     def resize(self, bits: int) -> Value:
         """Truncate each element, or extend it with zeros."""
-        own = int(self.type.rstrip(">").rsplit("i", 1)[1])
-        op, target = "trunc" if bits < own else "zext", self.retyped(f"i{bits}")
-        return self if bits == own else self.function.emit(target, f"{op} {self} to {target}")
+        own_bits = int(self.type.rstrip(">").rsplit("i", 1)[1])
+        if bits == own_bits:
+            return self
+        op = "trunc" if bits < own_bits else "zext"
+        target = self.retyped(f"i{bits}")
+        return self.function.emit(target, f"{op} {self} to {target}")
 
     def bitcast(self, target: str) -> Value:
+        """The same bits as another type."""
         return self.function.emit(target, f"bitcast {self} to {target}")
 
     def splat(self, lanes: int) -> Value:
@@ -98,13 +115,15 @@ class Value:
 
     def intrinsic(self, name: str, *others: Value) -> Value:
         """Call an intrinsic, such as fshl, whose operands and result have this value's type."""
-        suffix = self.type.replace("<", "v").replace(" x ", "").rstrip(">")
+        suffix = self.type.replace("<", "v").replace(" x ", "").rstrip(">")  # as in v8i32
         return self.function.call_external(f"llvm.{name}.{suffix}", self.type, self, *others)
 
     def load(self, kind: str = "i64") -> Value:
+        """Read from this address, which need not be aligned."""
         return self.function.emit(kind, f"load {kind}, {self}, align 1")
 
     def store(self, value: Value) -> None:
+        """Write to this address."""
         self.function.lines.append(f"store {value}, {self}, align 1")
 
     def prefetch(self) -> None:
@@ -112,22 +131,23 @@ class Value:
         self.function.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
         self.function.lines.append(f"call void @llvm.prefetch.p0({self}, i32 1, i32 3, i32 1)")
 
-    def atomic_load(self) -> Value:
-        return self.function.emit("i64", f"load atomic i64, {self} acquire, align 8")
-
     def sum_of_lanes(self) -> Value:
         """Add up a vector of 64-bit integers."""
         lanes = self.type[1:].split()[0]
         return self.function.call_external(f"llvm.vector.reduce.add.v{lanes}i64", "i64", self)
 
+    def atomic_load(self) -> Value:
+        """Read a counter, and see all that was written before it was last added to."""
+        return self.function.emit("i64", f"load atomic i64, {self} acquire, align 8")
+
     def atomic_add(self, amount: Value | int) -> Value:
         """Add to a counter, and return what it held."""
-        amount = amount if isinstance(amount, Value) else self.function.constant(amount)
+        amount = self.function.as_value(amount)
         return self.function.emit("i64", f"atomicrmw add {self}, {amount} acq_rel")
 
 
 class Variable:
-    """A value that can change."""
+    """A value that can change. It lives on the stack, from where LLVM moves it to a register."""
 
     def __init__(self, initial: Value) -> None:
         self._type = initial.type
@@ -142,7 +162,10 @@ class Variable:
 
 
 class Function:
-    """A function that returns nothing. `str` gives its LLVM assembly."""
+    """A function that returns nothing, with a keyword for the type of each parameter.
+
+    `str` gives its LLVM assembly.
+    """
 
     def __init__(self, name: str, **parameters: str) -> None:
         self.name = name
@@ -164,27 +187,35 @@ class Function:
         return value
 
     def constant(self, number: int, kind: str = "i64") -> Value:
+        """A number, which a vector has in every lane."""
         element = kind.rstrip(">").split()[-1]
         return Value(self, kind, str(number) if kind == element else f"splat ({element} {number})")
+
+    def as_value(self, number: Value | int) -> Value:
+        """Turn a Python number into a 64-bit constant."""
+        return number if isinstance(number, Value) else self.constant(number)
 
     def allocate(self, kind: str) -> Value:
         """Reserve room on the stack."""
         slot = self.emit("ptr", f"alloca {kind}")
-        self._slots.append(self.lines.pop())
+        self._slots.append(self.lines.pop())  # at the top, so that no loop reserves it again
         return slot
 
     def call(self, callee: Function | Value, *arguments: Value | int) -> None:
+        """Call a function of the same library, or one at an address."""
         name = f"@{callee.name}" if isinstance(callee, Function) else callee.name
-        values = (each if isinstance(each, Value) else self.constant(each) for each in arguments)
+        values = map(self.as_value, arguments)
         self.lines.append(f"call void {name}({', '.join(map(str, values))})")
 
     def call_external(self, name: str, kind: str, *arguments: Value) -> Value:
         """Call an intrinsic or a function of the C library."""
-        self.declarations.add(f"declare {kind} @{name}({', '.join(a.type for a in arguments)})")
+        types = ", ".join(argument.type for argument in arguments)
+        self.declarations.add(f"declare {kind} @{name}({types})")
         return self.emit(kind, f"call {kind} @{name}({', '.join(map(str, arguments))})")
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
+        """An `if` without an `else`."""
         label = next(self._numbers)
         self.lines += [f"br {condition}, label %then{label}, label %end{label}", f"then{label}:"]
         yield
@@ -192,6 +223,7 @@ class Function:
 
     @contextmanager
     def repeat_while(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """A `while` loop. `condition` emits the test."""
         label = next(self._numbers)
         self.lines += [f"br label %test{label}", f"test{label}:"]
         self.lines.append(f"br {condition()}, label %body{label}, label %end{label}")
@@ -202,7 +234,7 @@ class Function:
     @contextmanager
     def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
         """Count as `range` does, upwards."""
-        counter = Variable(start if isinstance(start, Value) else self.constant(start))
+        counter = Variable(self.as_value(start))
         with self.repeat_while(lambda: counter.get() < stop):
             index = counter.get()
             yield index

@@ -21,6 +21,7 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _features() -> str:
+    """Start LLVM, and list what this processor has, as in "+avx2,-avx512f"."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.get_host_cpu_features().flatten()
@@ -47,7 +48,10 @@ def vector_lanes() -> int:
 
 
 class Library:
-    """Machine code, which lives as long as this object."""
+    """The machine code of some functions, which lives as long as this object.
+
+    `addresses` has the address of each function by its name.
+    """
 
     def __init__(self, *functions: Function) -> None:
         declarations = sorted(set().union(*(function.declarations for function in functions)))
@@ -57,17 +61,16 @@ class Library:
                 cpu=llvm.get_host_cpu_name(), features=features, opt=2, jit=True
             )
             module = llvm.parse_assembly("\n".join([*declarations, *map(str, functions)]))
-            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            module.triple = machine.triple
+            module.data_layout = str(machine.target_data)
             _optimise(module, machine)
             self._engine = llvm.create_mcjit_compiler(module, machine)
             self._engine.finalize_object()
             self.addresses = {f.name: self._engine.get_function_address(f.name) for f in functions}
-        self._callables = {
-            f.name: ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(f.parameters))(
-                self.addresses[f.name]
-            )
-            for f in functions
-        }
+        self._callables = {}
+        for f in functions:
+            signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(f.parameters))
+            self._callables[f.name] = signature(self.addresses[f.name])
 
     def call(self, name: str, *arguments: int) -> None:
         """Call a function with integers and addresses."""

@@ -12,20 +12,39 @@ from cagpu_backends.program import Program
 from cagpu_backends.walk import Walk, schedule
 
 # Bytes by which the target is fetched ahead, since the processor cannot foresee the next column.
-_AHEAD = 128
+_PREFETCH_BYTES = 128
 
 
 @lru_cache(maxsize=256)
 def compile_kernel(program: Program, packing: Packing, lanes: int) -> tuple[Library, int]:
-    """Compile `advance_rows`, and also return the rows that it walks to warm up."""
+    """Compile `advance_rows`, and also return the rows that it walks to warm up.
+
+    `advance_rows(job, source, target, top, rows, group, step)` takes `rows` rows of one group
+    through one step. `source` and `target` point to the first of them, which is row `top`.
+    """
     walk = schedule(program, packed=packing == "rows")
     itemsize = 1 if packing == "bytes" else 4
-    return Library(_Emitter(walk, program.ndim, itemsize, lanes).kernel()), walk.warmup
+    function = _Emitter(walk, program.ndim, itemsize, lanes).emit_kernel()
+    return Library(function), walk.warmup
 
 
 class _Emitter(Vectors):
+    """Writes `advance_rows`."""
+
+    # Where the loops are.
+    column: Value
+    """The index within a row of the element in lane 0."""
+    row: Value
+    """Counted from `top`, and negative in the warm-up."""
+    byte_offset: Variable
+    """Of that element in that row, from `source` and from `target`."""
+    carried: dict[int, Variable]
+    """The value of each PREVIOUS instruction."""
+
     def __init__(self, walk: Walk, ndim: int, itemsize: int, lanes: int) -> None:
-        self.walk, self.ndim, self.itemsize = walk, ndim, itemsize
+        self.walk = walk
+        self.ndim = ndim
+        self.itemsize = itemsize
         f = Function(
             "advance_rows",
             job="ptr",
@@ -36,51 +55,62 @@ class _Emitter(Vectors):
             group="i64",
             step="i64",
         )
-        job, self.source, self.target, self.top, self.rows, *_ = f.parameters
+        job, self.source, self.target, self.top, self.rows, self.group, self.step = f.parameters
         super().__init__(job, walk.instructions, lanes)
-        self.pitch, self.plane_stride = read(job, Slot.PITCH), read(job, Slot.STRIDES)
+        self.pitch = read(job, Slot.PITCH)
+        self.plane_stride = read(job, Slot.STRIDES)
         self.strides = [read(job, Slot.STRIDES + 2 + axis) for axis in range(ndim)]
 
-    def kernel(self) -> Function:
+    def emit_kernel(self) -> Function:
         """Walk down one column of vectors after another."""
         f, walk = self.f, self.walk
-        self.emit_uniform(walk.uniform, {Op.GROUP: f.parameters[-2], Op.STEP: f.parameters[-1]})
+        once_a_column = sorted(set(range(len(walk.instructions))) - walk.uniform - walk.varying)
+        zero = f.constant(0, vector(self.lanes, "i32"))
+        self.emit_uniform(walk.uniform, {Op.GROUP: self.group, Op.STEP: self.step})
         with f.loop(0, read(self.job, Slot.SPAN), self.lanes) as self.column:
-            self.emit(sorted(set(range(len(walk.instructions))) - walk.uniform - walk.varying))
-            zero = f.constant(0, vector(self.lanes, "i32"))
+            self.emit(once_a_column)
             self.carried = {position: Variable(zero) for position in walk.carried}
-            self.offset = Variable(self.column * self.itemsize - self.pitch * walk.warmup)
+            self.byte_offset = Variable(self.column * self.itemsize - self.pitch * walk.warmup)
             if walk.warmup:
                 with f.loop(-walk.warmup, 0) as self.row:
-                    self.one_row(outputs=False)
+                    self.emit(walk.loop_body(outputs=False))
+                    self.move_down()
             with f.loop(0, self.rows) as self.row:
-                self.one_row(outputs=True)
+                self.emit(walk.loop_body())
+                self.store_outputs()
+                self.move_down()
         return f
 
-    def one_row(self, *, outputs: bool) -> None:
-        self.emit(self.walk.loop_body(outputs=outputs))
-        for plane, position in enumerate(self.walk.outputs if outputs else ()):
-            address = self.target + self.plane_stride * plane + self.offset.get()
+    def store_outputs(self) -> None:
+        for plane, position in enumerate(self.walk.outputs):
+            address = self.target + self.plane_stride * plane + self.byte_offset.get()
             address.store(self.values[position].resize(8 * self.itemsize))
-            (address + _AHEAD).prefetch()
-        for position, variable in self.carried.items():
-            variable.set(self.values[self.instructions[position].operands[0]])
-        self.offset.set(self.offset.get() + self.pitch)
+            (address + _PREFETCH_BYTES).prefetch()
 
-    def placed(self, position: int) -> Value:
+    def move_down(self) -> None:
+        for position, variable in self.carried.items():
+            (operand,) = self.instructions[position].operands
+            variable.set(self.values[operand])
+        self.byte_offset.set(self.byte_offset.get() + self.pitch)
+
+    def emit_placed(self, position: int) -> Value:
         op, _, detail = self.instructions[position]
         if op is Op.PREVIOUS:
             return self.carried[position].get()
-        which, offset = detail
-        return self.cell(which, offset) if op is Op.CELL else self.coordinate(which) + offset[which]
+        if op is Op.CELL:
+            return self.cell(*detail)
+        axis, offset = detail
+        return self.coordinate(axis) + offset[axis]
 
     def cell(self, plane: int, offset: Offset) -> Value:
-        start = self.source + self.plane_stride * plane
-        for stride, distance in zip(self.strides, offset[:-1], strict=False):
-            start += stride * distance
-        return self.load(start + self.offset.get() + offset[-1] * self.itemsize, self.itemsize)
+        address = self.source + self.plane_stride * plane
+        for stride, distance in zip(self.strides[:-1], offset[:-1], strict=True):
+            address += stride * distance
+        address += self.byte_offset.get()
+        return self.load(address + offset[-1] * self.itemsize, self.itemsize)
 
     def coordinate(self, axis: int) -> Value:
+        """Each lane's index along an axis. In one dimension, a row is one vector."""
         if self.ndim == 1:
             return self.counting_from((self.top + self.row) * self.lanes)
         if axis == 0:
@@ -88,8 +118,6 @@ class _Emitter(Vectors):
         index = self.counting_from(self.column)
         if axis > 1:
             index %= self.spread(self.strides[axis - 1] // self.itemsize)
-        return (
-            index // self.spread(self.strides[axis] // self.itemsize)
-            if axis + 1 < self.ndim
-            else index
-        )
+        if axis < self.ndim - 1:
+            index //= self.spread(self.strides[axis] // self.itemsize)
+        return index

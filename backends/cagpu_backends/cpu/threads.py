@@ -8,15 +8,19 @@ from functools import cache
 
 @cache
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def thread_count() -> int:
     """The threads that one call may use: CAGPU_THREADS, or else one for each core."""
     setting = os.environ.get("CAGPU_THREADS", "").strip()
-    if setting and not (setting.isdecimal() and int(setting) > 0):
+    if not setting:
+        return _cores()
+    if not setting.isdecimal() or int(setting) < 1:
         raise ValueError(f"CAGPU_THREADS is {setting!r}; set it to a whole number from 1 up.")
-    return int(setting) if setting else _cores()
+    return int(setting)
 
 
 @cache

@@ -1,9 +1,11 @@
 """Share numbered tasks between native threads, with no barrier that a late thread could block.
 
-Each thread takes the next number and waits only until all earlier *phases* are done. The calling
-thread finishes the job alone if no helper comes. A helper does nothing until the caller is in
-native code, and the caller returns only when all tasks are done, so a job is never half done
-when Python raises `KeyboardInterrupt`.
+A job is a series of *phases*, each of equally many tasks that can run at once. As in a ticket lock,
+each thread draws the next number; it waits only until all earlier phases are done.
+
+The calling thread *leads*, and finishes the job alone if no helper comes. A helper does nothing
+until the caller is in native code, and the caller returns only when all tasks are done, so a job is
+never half done when Python raises `KeyboardInterrupt`.
 """
 
 import os
@@ -28,10 +30,12 @@ def tasks(
     job: Value, leads: Value, phases: Value, per_phase: Value
 ) -> Iterator[tuple[Value, Value]]:
     """Emit a loop over the (phase, task) pairs that fall to one thread."""
-    f, total = job.function, phases * per_phase
+    f = job.function
+    total = phases * per_phase
     started, taken, done = (job + 8 * slot for slot in (Slot.STARTED, Slot.TAKEN, Slot.DONE))
     with f.when(leads.differs(0)):
         started.atomic_add(1)
+    # A helper gives up in the end, since an interrupt may have kept the leader away.
     _wait(f, lambda polls: started.atomic_load().equals(0) & (polls < 2 * _SPINS))
     with f.when(started.atomic_load().differs(0)):
         ticket = Variable(taken.atomic_add(1))
@@ -45,6 +49,7 @@ def tasks(
 
 
 def _wait(f: Function, waiting: Callable[[Value], Value]) -> None:
+    """Emit a spin loop that lasts while `waiting(polls so far)` holds."""
     polls = Variable(f.constant(0))
     with f.repeat_while(lambda: waiting(polls.get())):
         polls.set(polls.get() + 1)

@@ -13,7 +13,7 @@ _OPERATIONS: dict[Op, Callable[..., Value]] = {
     Op.MIN: lambda a, b: a.intrinsic("umin", b),
     Op.EQ: lambda a, b: a.equals(b).resize(32),
     Op.LT: lambda a, b: a.compare("ult", b).resize(32),
-    Op.SELECT: lambda c, a, b: c.differs(0).select(a, b),
+    Op.SELECT: lambda condition, a, b: condition.differs(0).select(a, b),
 }
 
 
@@ -21,18 +21,29 @@ class Vectors(ABC):
     """Emits instructions into the function that `job` belongs to, and keeps their `values`."""
 
     def __init__(self, job: Value, instructions: Sequence[Instruction], lanes: int) -> None:
-        self.f, self.job, self.instructions, self.lanes = job.function, job, instructions, lanes
+        self.f = job.function
+        self.job = job
+        self.instructions = instructions
+        self.lanes = lanes
         self.values: dict[int, Value] = {}
+        """The vector of each instruction that has been emitted."""
         self.scalars: dict[int, Value] = {}
-        tables = {detail.number for op, _, detail in instructions if op in (Op.GATHER, Op.READ)}
-        self.tables = {n: read(read(job, Slot.TABLES, "ptr"), n, "ptr") for n in tables}
+        """The uniform instructions once more, each as one number."""
+        used = {detail.number for op, _, detail in instructions if op in (Op.GATHER, Op.READ)}
+        self.tables = {
+            number: read(read(job, Slot.TABLES, "ptr"), number, "ptr") for number in used
+        }
+        """The address of each table that the instructions use."""
 
     @abstractmethod
-    def placed(self, position: int) -> Value:
-        """Emit an instruction that depends on where the driver is."""
+    def emit_placed(self, position: int) -> Value:
+        """Emit an instruction that depends on where the driver's loops are, such as CELL."""
 
     def emit_uniform(self, positions: Iterable[int], given: dict[Op, Value]) -> None:
-        """Emit instructions that are the same everywhere: as scalars, then spread over vectors."""
+        """Emit instructions that are the same everywhere: as scalars, then spread over vectors.
+
+        `given` has the values of STEP and GROUP.
+        """
         for position in sorted(positions):
             op, operands, detail = self.instructions[position]
             if op is Op.CONSTANT:
@@ -45,7 +56,8 @@ class Vectors(ABC):
                 value = self._entry(self.scalars[operands[0]], *detail)
             else:
                 value = self._computed(position, self.scalars)
-            self.scalars[position], self.values[position] = value, value.splat(self.lanes)
+            self.scalars[position] = value
+            self.values[position] = value.splat(self.lanes)
 
     def emit(self, positions: Iterable[int]) -> None:
         """Emit instructions as vectors."""
@@ -53,13 +65,12 @@ class Vectors(ABC):
             op, operands, detail = self.instructions[position]
             if op is Op.GATHER:
                 indices = self.values[operands[0]]
-                value = self._from_lanes(
-                    [self._entry(indices.lane(i), *detail) for i in range(self.lanes)]
-                )
+                entries = [self._entry(indices.lane(lane), *detail) for lane in range(self.lanes)]
+                value = self._from_lanes(entries)
             elif op is Op.FUNNEL or op in _OPERATIONS:
                 value = self._computed(position, self.values)
             else:
-                value = self.placed(position)
+                value = self.emit_placed(position)
             self.values[position] = value
 
     def spread(self, value: Value) -> Value:
@@ -68,25 +79,25 @@ class Vectors(ABC):
 
     def counting_from(self, first: Value) -> Value:
         """Consecutive numbers in the lanes."""
-        return self.spread(first) + self._from_lanes(
-            [self.f.constant(i, "i32") for i in range(self.lanes)]
-        )
+        lane_numbers = [self.f.constant(lane, "i32") for lane in range(self.lanes)]
+        return self.spread(first) + self._from_lanes(lane_numbers)
 
     def load(self, address: Value, itemsize: int) -> Value:
         """Consecutive unsigned numbers from memory."""
         return address.load(vector(self.lanes, f"i{8 * itemsize}")).resize(32)
 
     def _computed(self, position: int, known: dict[int, Value]) -> Value:
+        """Emit an operation on `known` operands, which are all scalars or all vectors."""
         op, operands, detail = self.instructions[position]
         values = [known[operand] for operand in operands]
         if op is Op.FUNNEL:
-            return values[1].intrinsic("fshr", values[0], values[0].like(detail))
+            low, high = values
+            return high.intrinsic("fshr", low, low.like(detail))
         return _OPERATIONS[op](*values)
 
     def _entry(self, index: Value, table: int, itemsize: int) -> Value:
-        return (
-            (self.tables[table] + index.resize(64) * itemsize).load(f"i{8 * itemsize}").resize(32)
-        )
+        address = self.tables[table] + index.resize(64) * itemsize
+        return address.load(f"i{8 * itemsize}").resize(32)
 
     def _from_lanes(self, scalars: list[Value]) -> Value:
         values = Value(self.f, vector(self.lanes, "i32"), "poison")

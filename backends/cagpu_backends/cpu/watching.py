@@ -12,7 +12,7 @@ from cagpu_backends.cpu.jit import Library
 from cagpu_backends.cpu.job import Slot, read
 from cagpu_backends.layout import WORD, Packing, round_up
 from cagpu_backends.padding import Padding
-from cagpu_backends.tallies import SUMS, Tally, Watch
+from cagpu_backends.tallies import HALVES, SUMS, Tally, Watch
 
 
 class _Given(IntEnum):
@@ -37,7 +37,7 @@ class CpuWatch:
         self._members = layout.members
         self._padded_members = round_up(layout.members, layout.cells_per_element[0])
         self._columns, self._row_keys = tallies.row_tables(padding, watch, spare=lanes)
-        self._before = np.zeros(padding.size * (Tally.CHANGED in watch.tallies), layout.dtype)
+        self._before = np.zeros(padding.size if Tally.CHANGED in watch.tallies else 0, layout.dtype)
         self._given = given = np.zeros(_Given.SIZE, np.int64)
         given[_Given.BEFORE] = self._before.ctypes.data + padding.origin * layout.dtype.itemsize
         given[_Given.COLUMNS] = self._columns.ctypes.data
@@ -48,7 +48,10 @@ class CpuWatch:
     def take(
         self, job: np.ndarray, backgrounds: np.ndarray, run: Callable[[], None] | None
     ) -> np.ndarray:
-        """Put the watcher in a job, and `run` that; without `run`, look at the present cells."""
+        """Put the watcher in a job, and `run` that; without `run`, look at the present cells.
+
+        Return what a `Watcher` does.
+        """
         sums = np.zeros((len(backgrounds), self._padded_members, SUMS), np.uint64)
         self._given[_Given.RESULTS] = sums.ctypes.data
         self._given[_Given.BACKGROUNDS] = backgrounds.ctypes.data
@@ -65,32 +68,53 @@ class CpuWatch:
 def _compile(wanted: frozenset[Tally], planes: int, packing: Packing, lanes: int) -> Library:
     emitter = _Emitter(wanted, planes, packing, lanes)
     if packing == "batch":
-        emitter.across_batch()
+        emitter.emit_for_batch()
     else:
-        emitter.one_grid()
-    watch_all = Function("watch_all", job="ptr")
-    (job,) = watch_all.parameters
-    rows, band = read(job, Slot.ROWS), read(job, Slot.BAND)
-    with watch_all.loop(0, read(job, Slot.GROUPS)) as group, watch_all.loop(0, rows, band) as top:
+        emitter.emit_for_one_grid()
+    return Library(emitter.f, _watch_all(emitter.f))
+
+
+def _watch_all(watch_rows: Function) -> Function:
+    """Write `watch_all`, which takes the present cells as frame 0."""
+    f = Function("watch_all", job="ptr")
+    (job,) = f.parameters
+    rows = read(job, Slot.ROWS)
+    band = read(job, Slot.BAND)
+    with f.loop(0, read(job, Slot.GROUPS)) as group, f.loop(0, rows, band) as top:
         cells = read(job, Slot.EVEN, "ptr") + group * read(job, Slot.STRIDES + 1)
-        watch_all.call(emitter.f, job, cells, top, (rows - top).min(band), group, 0)
-    return Library(emitter.f, watch_all)
+        f.call(watch_rows, job, cells, top, (rows - top).min(band), group, 0)
+    return f
 
 
 class _Emitter:
-    """Writes `watch_rows`, which adds some rows of one group of grids to a frame's sums."""
+    """Writes `watch_rows`, which adds some rows of one group of grids to a frame's sums.
+
+    Each vector of elements is first reduced to a few *words*: one with a bit for each live cell,
+    one for the changed cells, and the planes to hash, as far as each is wanted. Those then give a
+    *term* for each sum.
+    """
 
     def __init__(self, wanted: frozenset[Tally], planes: int, packing: Packing, lanes: int) -> None:
-        self.wanted, self.planes, self.lanes = wanted, planes, lanes
+        self.wanted = wanted
+        self.planes = planes
+        self.lanes = lanes
         self.is_bytes = packing == "bytes"
         self.itemsize = 1 if self.is_bytes else 4
-        self.kind = vector(lanes, "i32")
+        self.vector_type = vector(lanes, "i32")
+
+        self.is_hashing = Tally.FINGERPRINT in wanted
+        self.counts = sorted(map(int, wanted - {Tally.FINGERPRINT}))
+        """Which of the `SUMS` count cells."""
+        halves = [Tally.FINGERPRINT + half for half in HALVES] if self.is_hashing else []
+        self.sums = self.counts + halves
+
         self.f = Function(
             "watch_rows", job="ptr", cells="ptr", top="i64", rows="i64", group="i64", frame="i64"
         )
         job, self.cells, self.top, self.rows, group, frame = self.f.parameters
         given = read(job, Slot.WATCHED, "ptr")
-        self.pitch, self.span = read(job, Slot.PITCH), read(job, Slot.SPAN)
+        self.pitch = read(job, Slot.PITCH)
+        self.span = read(job, Slot.SPAN)
         self.plane_stride = read(job, Slot.STRIDES)
         self.before = read(given, _Given.BEFORE, "ptr") + group * read(job, Slot.STRIDES + 1)
         self.columns = read(given, _Given.COLUMNS, "ptr")
@@ -99,68 +123,78 @@ class _Emitter:
         self.row_keys = read(given, _Given.ROW_KEYS, "ptr")
         background = (read(given, _Given.BACKGROUNDS, "ptr") + frame).load("i8")
         self.background = background.resize(32).splat(lanes)
-        members = WORD if packing == "batch" else 1
-        first_member = (frame * read(job, Slot.GROUPS) + group) * members
+        members_in_group = WORD if packing == "batch" else 1
+        first_member = (frame * read(job, Slot.GROUPS) + group) * members_in_group
         self.results = read(given, _Given.RESULTS, "ptr") + first_member * (8 * SUMS)
-        self.sums = [int(each) for each in sorted(wanted)] + [SUMS - 1] * (
-            Tally.FINGERPRINT in wanted
-        )
-        """Which of the `SUMS` are taken."""
 
-    def one_grid(self) -> None:
-        """Every element belongs to the same grid."""
+    def emit_for_one_grid(self) -> None:
+        """Emit the loops for elements that all belong to the same grid."""
         f = self.f
-        totals = [Variable(f.constant(0, self.kind)) for _ in self.sums]
+        totals = [Variable(f.constant(0, self.vector_type)) for _ in self.sums]
         with f.loop(self.top, self.top + self.rows) as row, f.loop(0, self.span, self.lanes) as x:
-            for total, term in zip(totals, self.terms(self.words(row, x), row, x), strict=True):
+            terms = self.terms(self.words(row, x), row, x)
+            for total, term in zip(totals, terms, strict=True):
                 total.set(total.get() + term)
         self.add_to_results(self.results, [total.get() for total in totals])
 
-    def across_batch(self) -> None:
-        """Each bit belongs to another grid. Transposing 32 vectors gives a vector to each grid."""
-        f, size, zero = self.f, 4 * self.lanes, self.f.constant(0, self.kind)
-        per_row = (self.span + (self.lanes - 1)) // self.lanes
-        count = self.rows * per_row
-        blocks = [f.allocate(f"[{WORD} x {self.kind}]") for _ in range(self.word_count)]
-        totals = [f.allocate(f"[{WORD} x {self.kind}]") for _ in self.sums]
-        with f.loop(0, WORD * size, size) as at:
+    def emit_for_batch(self) -> None:
+        """Emit the loops for elements in which each bit belongs to another grid.
+
+        The words of 32 vectors are collected in a *block*. Transposed, that has a vector for each
+        grid, which is added to that grid's vector in a block of totals.
+        """
+        f = self.f
+        vector_bytes = 4 * self.lanes
+        block_bytes = WORD * vector_bytes
+        block_type = f"[{WORD} x {self.vector_type}]"
+        zero = f.constant(0, self.vector_type)
+        vectors_in_row = (self.span + (self.lanes - 1)) // self.lanes
+        vector_count = self.rows * vectors_in_row
+        word_count = len(self.counts) + (self.planes if self.is_hashing else 0)
+
+        blocks = [f.allocate(block_type) for _ in range(word_count)]
+        totals = [f.allocate(block_type) for _ in self.sums]
+        with f.loop(0, block_bytes, vector_bytes) as at:
             for total in totals:
                 (total + at).store(zero)
-        row, x = Variable(self.top), Variable(f.constant(0))
-        with f.loop(0, count, WORD) as first:
+
+        row = Variable(self.top)
+        x = Variable(f.constant(0))
+        with f.loop(0, vector_count, WORD) as first:
             place = row.get(), x.get()  # its keys stand for the whole block
-            filled = (count - first).min(WORD) * size
-            with f.loop(0, filled, size) as at:
-                for block, word in zip(blocks, self.words(row.get(), x.get()), strict=True):
-                    (block + at).store(word)
-                is_inside = x.get() + self.lanes < self.span
-                row.set(is_inside.select(row.get(), row.get() + 1))
-                x.set(is_inside.select(x.get() + self.lanes, 0))
-            with f.loop(filled, WORD * size, size) as at:
-                for block in blocks:
-                    (block + at).store(zero)
+            self.collect(blocks, (vector_count - first).min(WORD), row, x)
             for block in blocks:
-                _transpose_bits(block, self.kind, size)
-            with f.loop(0, WORD * size, size) as at:
-                words = [(block + at).load(self.kind) for block in blocks]
+                _transpose_bits(block, self.vector_type, vector_bytes)
+            with f.loop(0, block_bytes, vector_bytes) as at:
+                words = [(block + at).load(self.vector_type) for block in blocks]
                 for total, term in zip(totals, self.terms(words, *place), strict=True):
-                    (total + at).store((total + at).load(self.kind) + term)
+                    (total + at).store((total + at).load(self.vector_type) + term)
+
         with f.loop(0, WORD) as member:
-            sums = [(total + member * size).load(self.kind) for total in totals]
+            sums = [(total + member * vector_bytes).load(self.vector_type) for total in totals]
             self.add_to_results(self.results + member * (8 * SUMS), sums)
 
-    @property
-    def word_count(self) -> int:
-        """How many vectors `words` gives."""
-        counts = len(self.wanted - {Tally.FINGERPRINT})
-        return counts + self.planes * (Tally.FINGERPRINT in self.wanted)
+    def collect(self, blocks: list[Value], count: Value, row: Variable, x: Variable) -> None:
+        """Fill the blocks with the words of `count` vectors, then zeros; move `row` and `x` on."""
+        f = self.f
+        vector_bytes = 4 * self.lanes
+        filled_bytes = count * vector_bytes
+        with f.loop(0, filled_bytes, vector_bytes) as at:
+            for block, word in zip(blocks, self.words(row.get(), x.get()), strict=True):
+                (block + at).store(word)
+            row_goes_on = x.get() + self.lanes < self.span
+            row.set(row_goes_on.select(row.get(), row.get() + 1))
+            x.set(row_goes_on.select(x.get() + self.lanes, 0))
+        with f.loop(filled_bytes, WORD * vector_bytes, vector_bytes) as at:
+            for block in blocks:
+                (block + at).store(f.constant(0, self.vector_type))
 
     def words(self, row: Value, x: Value) -> list[Value]:
-        """Those that are wanted of: the live cells, the changed cells, and the relative planes."""
-        stored = vector(self.lanes, f"i{8 * self.itemsize}")
+        """The words of the vector at element `x` of a row. Its cells are kept for the next frame."""
+        stored_type = vector(self.lanes, f"i{8 * self.itemsize}")
         start = row * self.pitch + x * self.itemsize
         places = [start + self.plane_stride * plane for plane in range(self.planes)]
-        planes = [(self.cells + place).load(stored).resize(32) for place in places]
+        planes = [(self.cells + place).load(stored_type).resize(32) for place in places]
         valid = self.column_entry(0, row, x)
         relative = tallies.relative_words(planes, self.background, valid, self.is_bytes)
         words = []
@@ -169,32 +203,36 @@ class _Emitter:
         if Tally.CHANGED in self.wanted:
             changes = []
             for place, word in zip(places, relative, strict=True):
-                changes.append((self.before + place).load(stored).resize(32) ^ word)
+                changes.append((self.before + place).load(stored_type).resize(32) ^ word)
                 (self.before + place).store(word.resize(8 * self.itemsize))
             words.append(tallies.nonzero_cells(changes, self.is_bytes))
-        return words + relative * (Tally.FINGERPRINT in self.wanted)
+        if self.is_hashing:
+            words += relative
+        return words
 
     def terms(self, words: list[Value], row: Value, x: Value) -> list[Value]:
         """What some `words` add to each of the sums."""
-        counts = len(self.wanted - {Tally.FINGERPRINT})
-        terms = [word if self.is_bytes else word.intrinsic("ctpop") for word in words[:counts]]
-        for half in range(2 * (Tally.FINGERPRINT in self.wanted)):
-            row_key = (self.row_keys + (row * 2 + half) * 4).load("i32").splat(self.lanes)
-            key = row_key ^ self.column_entry(1 + half, row, x)
-            terms.append(tallies.hash_term(words[counts:], key))
+        counted, hashed = words[: len(self.counts)], words[len(self.counts) :]
+        terms = [word if self.is_bytes else word.intrinsic("ctpop") for word in counted]
+        if self.is_hashing:
+            for half in HALVES:
+                row_key = (self.row_keys + (row * 2 + half) * 4).load("i32").splat(self.lanes)
+                key = row_key ^ self.column_entry(1 + half, row, x)
+                terms.append(tallies.hash_term(hashed, key))
         return terms
 
-    def column_entry(self, number: int, row: Value, x: Value) -> Value:
-        index = self.column_count * number + row * self.column_pitch + x
-        return (self.columns + index * 4).load(self.kind)
+    def column_entry(self, line: int, row: Value, x: Value) -> Value:
+        """A vector from one line of the first of `tallies.row_tables`."""
+        index = self.column_count * line + row * self.column_pitch + x
+        return (self.columns + index * 4).load(self.vector_type)
 
     def add_to_results(self, results: Value, totals: list[Value]) -> None:
-        """Atomically, since other threads add other rows of the same frame."""
+        """Add up each total's lanes. This is atomic, as other threads add to the same frame."""
         for number, total in zip(self.sums, totals, strict=True):
             (results + 8 * number).atomic_add(total.resize(64).sum_of_lanes())
 
 
-def _transpose_bits(block: Value, kind: str, size: int) -> None:
+def _transpose_bits(block: Value, vector_type: str, vector_bytes: int) -> None:
     """In each lane, swap bit `j` of vector `i` with bit `i` of vector `j`.
 
     This is the usual transposition by halves: swap the off-diagonal squares of side 16, then 8...
@@ -203,9 +241,10 @@ def _transpose_bits(block: Value, kind: str, size: int) -> None:
     for side in (16, 8, 4, 2, 1):
         mask = sum(1 << bit for bit in range(WORD) if not bit & side)
         with f.loop(0, WORD // 2) as pair:
-            low = block + (pair + (pair & -side)) * size
-            high = low + side * size
-            a, b = low.load(kind), high.load(kind)
-            differing = (a >> side ^ b) & mask
-            low.store(a ^ differing << side)
+            # The number of the pair, with a 0 put in at the bit `side`.
+            low = block + (pair + (pair & -side)) * vector_bytes
+            high = low + side * vector_bytes
+            a, b = low.load(vector_type), high.load(vector_type)
+            differing = ((a >> side) ^ b) & mask
+            low.store(a ^ (differing << side))
             high.store(b ^ differing)

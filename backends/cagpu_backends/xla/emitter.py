@@ -1,7 +1,7 @@
-"""The JAX emitter: one step of a program as operations on whole arrays."""
+"""The JAX emitter: a program as operations on whole arrays, one array for each instruction."""
 
-import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import jax.numpy as jnp
 from jax import lax
@@ -9,7 +9,7 @@ from jax import lax
 from cagpu_backends.ghosts import ghost_moves
 from cagpu_backends.layout import WORD, Layout, ceil_div
 from cagpu_backends.operations import OPERATORS, Offset, Op, moved
-from cagpu_backends.program import Program
+from cagpu_backends.program import Box, Instruction, Program, elements_read
 from cagpu_backends.protocol import Array
 
 _OPERATIONS: dict[Op, Callable[..., Array]] = {
@@ -17,157 +17,187 @@ _OPERATIONS: dict[Op, Callable[..., Array]] = {
     Op.MIN: jnp.minimum,
     Op.EQ: lambda a, b: (a == b).astype(jnp.uint32),
     Op.LT: lambda a, b: (a < b).astype(jnp.uint32),
-    Op.SELECT: lambda c, a, b: jnp.where(c != 0, a, b),
+    Op.SELECT: lambda condition, a, b: jnp.where(condition != 0, a, b),
 }
 
 
-def ghost_reach(program: Program, layout: Layout) -> Offset:
-    """How many ghost cells a step reads along each axis.
-
-    This exceeds the program's reach where shifts along packed rows follow each other, since each
-    reads a whole further word.
-    """
-    units = layout.cells_per_element[1:]
-    boxes = _boxes(program, units)
-    words = max(max(-low[-1], high[-1]) for low, high in boxes)
-    return (*program.reach[:-1], max(program.reach[-1], (words - 1) * units[-1] + 1))
-
-
-def with_ghosts(plane: Array, layout: Layout, reach: Offset) -> Array:
-    """Surround `(groups, *space)` elements with the ghosts that lie within `reach` cells."""
-    for axis in reversed(range(len(reach))):
-        unit = layout.cells_per_element[axis + 1]
-        moves = ghost_moves(layout.shape[axis], reach[axis], layout.boundary[axis], unit)
-        ghosts, length = ceil_div(reach[axis], unit), plane.shape[axis + 1]
-
-        def at(index: int, plane: Array = plane, axis: int = axis + 1) -> Array:
-            return lax.slice_in_dim(plane, index, index + 1, axis=axis)
-
-        edges = {
-            i: jnp.zeros_like(at(0)) for i in (*range(-ghosts, 0), *range(length, length + ghosts))
-        }
-        edges[length - 1] = at(length - 1)
-        for target, source, turn, keep, take in moves:
-            taken = at(source)
-            if unit > 1:
-                turned = taken << turn | taken >> (WORD - turn) if turn else taken
-                edges[target] = edges[target] & jnp.uint32(keep) | turned & jnp.uint32(take)
-            elif take:
-                edges[target] = taken
-        parts = [edges[index] for index in sorted(edges)]
-        parts.insert(ghosts, lax.slice_in_dim(plane, 0, length - 1, axis=axis + 1))
-        plane = jnp.concatenate(parts, axis + 1) if ghosts else plane
-    return plane
-
-
-def evaluate(
+def evaluate_stencil(
     program: Program,
     layout: Layout,
     planes: Sequence[Array],
+    *,
     scalars: Array,
     tables: Sequence[Array],
     step: Array,
-    row_of: Callable[[Array], Array] = lambda row: row,
+    row_coordinates: Callable[[Array], Array] = lambda indices: indices,
 ) -> list[Array]:
-    """Compute the next planes from planes `with_ghosts`. `row_of` gives their rows' coordinates."""
-    groups, *space = layout.elements[1:]
-    units = layout.cells_per_element[1:]
-    boxes = _boxes(program, units)
-    origin = tuple(-n for n in map(ceil_div, ghost_reach(program, layout), units))
+    """Take planes of `(groups, *space)` elements through one step.
+
+    Each value is computed over the grid and a margin around it, as wide as later shifts need: its
+    `Box`. A shift is then a slice. `row_coordinates` serves planes that are only part of a grid:
+    it turns the indices of their rows into the coordinates that the program sees.
+    """
+    grid = _Grid(program, layout)
+    padded = [grid.with_ghosts(plane) for plane in planes]
+    boxes = grid.boxes
     values: list[Array] = []
-
-    def crop(array: Array, start: Offset, low: Offset, high: Offset) -> Array:
-        """Cut an array that begins at `start` down to a box. Axes of one element broadcast."""
-        for axis in range(len(space) if array.ndim else 0):
-            if array.shape[axis + 1] > 1:
-                first, stop = low[axis] - start[axis], space[axis] + high[axis] - start[axis]
-                array = lax.slice_in_dim(array, first, stop, axis=axis + 1)
-        return array
-
-    def along(axis: int, length: int) -> Array:
-        return lax.broadcasted_iota(
-            jnp.uint32, [length if i == axis else 1 for i in range(len(space) + 1)], axis
-        )
-
-    for (op, operands, detail), (low, high) in zip(program.instructions, boxes, strict=True):
-        if op is Op.CONSTANT:
-            value = jnp.uint32(detail)
-        elif op is Op.SCALAR:
-            value = scalars[detail]
-        elif op is Op.STEP:
-            value = step.astype(jnp.uint32)
-        elif op is Op.GROUP:
-            value = along(0, groups)
-        elif op is Op.COORDINATE:
-            length = space[detail] + high[detail] - low[detail]
-            value = along(detail + 1, length) - jnp.uint32(-low[detail] % 2**32)
-            value = value if detail else row_of(value)
-        elif op is Op.CELL:
-            value = crop(planes[detail], origin, low, high).astype(jnp.uint32)
+    for instruction, box in zip(program.instructions, boxes, strict=True):
+        op, operands, detail = instruction
+        if op is Op.CELL:
+            value = grid.crop(padded[detail], grid.first_ghost, box).astype(jnp.uint32)
         elif op is Op.SHIFT:
-            source, start = values[operands[0]], boxes[operands[0]][0]
-            near, far = _elements(detail, units)
-            value = crop(source, start, moved(low, near), moved(high, near))
-            if bits := detail[-1] % units[-1]:
-                rest = crop(source, start, moved(low, far), moved(high, far))
-                value = value >> bits | rest << (WORD - bits)
+            (source,) = operands
+            value = grid.shift(values[source], boxes[source].low, box, by=detail)
+        elif op is Op.COORDINATE:
+            value = grid.coordinates(detail, box)
+            if detail == 0:
+                value = row_coordinates(value)
+        elif op is Op.GROUP:
+            value = grid.group_indices()
         else:
-            inputs = [crop(values[i], boxes[i][0], low, high) for i in operands]
-            value = (
-                _gather(tables[detail.number], *inputs)
-                if op is Op.GATHER
-                else _OPERATIONS[op](*inputs)
-            )
+            inputs = [grid.crop(values[each], boxes[each].low, box) for each in operands]
+            value = _elementwise(instruction, inputs, scalars, tables, step)
         values.append(value)
-    here = (0,) * len(space)
-    results = (crop(values[i], boxes[i][0], here, here) for i in program.outputs)
-    return [jnp.broadcast_to(result, (groups, *space)).astype(layout.dtype) for result in results]
+    return [grid.as_plane(values[output], boxes[output].low) for output in program.outputs]
 
 
 def evaluate_map(
-    program: Program, count: int, tables: Sequence[Array], scalars: Array, step: Array
+    program: Program, count: int, *, scalars: Array, tables: Sequence[Array], step: Array = None
 ) -> Array:
-    """Compute a program's output at `count` coordinates."""
+    """Compute the output of a map's or a histogram's program at `count` coordinates."""
     values: list[Array] = []
-    for op, operands, detail in program.instructions:
+    for instruction in program.instructions:
+        op, operands, detail = instruction
         inputs = [values[operand] for operand in operands]
-        if op in (Op.CONSTANT, Op.SCALAR):
-            value = jnp.uint32(detail) if op is Op.CONSTANT else scalars[detail]
-        elif op is Op.COORDINATE:
+        if op is Op.COORDINATE:
             value = jnp.arange(count, dtype=jnp.uint32)
-        elif op is Op.STEP:
-            value = step
         elif op is Op.READ:
             value = lax.dynamic_slice(tables[detail.number], inputs, [count]).astype(jnp.uint32)
         else:
-            value = (
-                _gather(tables[detail.number], *inputs)
-                if op is Op.GATHER
-                else _OPERATIONS[op](*inputs)
-            )
+            value = _elementwise(instruction, inputs, scalars, tables, step)
         values.append(value)
     return jnp.broadcast_to(values[program.outputs[0]], count)
 
 
-def _gather(table: Array, indices: Array) -> Array:
-    return table.at[indices].get(mode="promise_in_bounds").astype(jnp.uint32)
+def _elementwise(
+    instruction: Instruction,
+    inputs: Sequence[Array],
+    scalars: Array,
+    tables: Sequence[Array],
+    step: Array,
+) -> Array:
+    """The value of an instruction that means the same in every place, and so in every driver."""
+    op, _, detail = instruction
+    if op is Op.CONSTANT:
+        return jnp.uint32(detail)
+    if op is Op.SCALAR:
+        return scalars[detail]
+    if op is Op.STEP:
+        return step.astype(jnp.uint32)
+    if op is Op.GATHER:
+        (indices,) = inputs
+        return tables[detail.number].at[indices].get(mode="promise_in_bounds").astype(jnp.uint32)
+    return _OPERATIONS[op](*inputs)
 
 
-def _elements(offset: Offset, units: Offset) -> tuple[Offset, Offset]:
-    """The offsets of the first and last element that a shift by cells reads."""
-    return tuple(map(operator.floordiv, offset, units)), tuple(map(ceil_div, offset, units))
+class _Grid:
+    """Makes and cuts the arrays of one program on one layout.
+
+    An array is a single number, or has the axes `(groups, *space)` with length 1 along those in
+    which it does not vary. Its `start` is the offset of its first element from the grid's.
+    """
+
+    def __init__(self, program: Program, layout: Layout) -> None:
+        self.layout = layout
+        self.groups, *self.space = layout.elements[1:]
+        self.per_element = layout.cells_per_element[1:]
+        self.boxes = program.boxes(self.per_element)
+
+        # Shifts by part of a word that follow each other read a further word each, so the ghosts
+        # of the last axis may have to go beyond the program's reach.
+        farthest_element = max(max(-box.low[-1], box.high[-1]) for box in self.boxes)
+        its_nearest_cell = (farthest_element - 1) * self.per_element[-1] + 1
+        self.ghost_cells = (*program.reach[:-1], max(program.reach[-1], its_nearest_cell))
+        ghost_elements = map(ceil_div, self.ghost_cells, self.per_element)
+        self.first_ghost = tuple(-count for count in ghost_elements)
+        """The start of a plane `with_ghosts`."""
+
+    def with_ghosts(self, plane: Array) -> Array:
+        """Surround a plane with ghost cells. Each axis copies those of the later ones to corners."""
+        for axis in reversed(range(len(self.space))):
+            plane = _add_ghosts(plane, self.layout, axis, self.ghost_cells[axis])
+        return plane
+
+    def crop(self, array: Array, start: Offset, box: Box) -> Array:
+        """Cut an array down to the grid, with the margins of a box."""
+        if array.ndim == 0:
+            return array
+        for axis, length in enumerate(self.space):
+            if array.shape[axis + 1] > 1:
+                first = box.low[axis] - start[axis]
+                stop = length + box.high[axis] - start[axis]
+                array = lax.slice_in_dim(array, first, stop, axis=axis + 1)
+        return array
+
+    def shift(self, array: Array, start: Offset, box: Box, *, by: Offset) -> Array:
+        """An array as it is `by` cells away, over a box."""
+
+        def moved_by(elements: Offset) -> Array:
+            return self.crop(array, start, Box(moved(box.low, elements), moved(box.high, elements)))
+
+        read = elements_read(by, self.per_element)
+        bits = by[-1] % self.per_element[-1]
+        if bits == 0:
+            return moved_by(read.low)
+        low_words, high_words = moved_by(read.low), moved_by(read.high)
+        return (low_words >> bits) | (high_words << (WORD - bits))
+
+    def coordinates(self, axis: int, box: Box) -> Array:
+        """The indices along a space axis over a box. Those before the grid wrap in 32 bits."""
+        length = self.space[axis] + box.high[axis] - box.low[axis]
+        return self._count_along(axis + 1, length) - jnp.uint32(-box.low[axis] % 2**32)
+
+    def group_indices(self) -> Array:
+        return self._count_along(0, self.groups)
+
+    def as_plane(self, array: Array, start: Offset) -> Array:
+        """Give an output the shape and the type of the stored elements."""
+        here = (0,) * len(self.space)
+        inside = self.crop(array, start, Box(here, here))
+        return jnp.broadcast_to(inside, (self.groups, *self.space)).astype(self.layout.dtype)
+
+    def _count_along(self, array_axis: int, length: int) -> Array:
+        shape = [1] * (len(self.space) + 1)
+        shape[array_axis] = length
+        return lax.broadcasted_iota(jnp.uint32, shape, array_axis)
 
 
-def _boxes(program: Program, units: Offset) -> list[tuple[Offset, Offset]]:
-    """For each value, the least and greatest offset in elements at which it is wanted."""
-    wanted: list[list[Offset]] = [[] for _ in program.instructions]
-    for output in program.outputs:
-        wanted[output].append((0,) * program.ndim)
-    boxes = []
-    for position, (op, operands, detail) in reversed(list(enumerate(program.instructions))):
-        axes = list(zip(*wanted[position], strict=True))
-        box = tuple(map(min, axes)), tuple(map(max, axes))
-        boxes.append(box)
-        for operand in operands:
-            wanted[operand] += map(moved, box, _elements(detail, units)) if op is Op.SHIFT else box
-    return boxes[::-1]
+def _add_ghosts(plane: Array, layout: Layout, axis: int, reach: int) -> Array:
+    """Lengthen one space axis of a plane by `reach` ghost cells at both ends."""
+    per_element = layout.cells_per_element[axis + 1]
+    ghosts = ceil_div(reach, per_element)
+    if ghosts == 0:
+        return plane
+    length = plane.shape[axis + 1]
+    element_at = partial(lax.index_in_dim, plane, axis=axis + 1)
+
+    # The elements that hold ghosts, by index. The last real one may have some in its spare bits.
+    outside = (*range(-ghosts, 0), *range(length, length + ghosts))
+    ends = {index: jnp.zeros_like(element_at(0)) for index in outside}
+    ends[length - 1] = element_at(length - 1)
+    for move in ghost_moves(layout.shape[axis], reach, layout.boundary[axis], per_element):
+        source = element_at(move.source)
+        if per_element > 1:
+            turned = _rotate_left(source, move.turn)
+            kept = ends[move.target] & jnp.uint32(move.keep)
+            ends[move.target] = kept | (turned & jnp.uint32(move.take))
+        elif move.take:
+            ends[move.target] = source
+
+    parts = [ends[index] for index in sorted(ends)]
+    parts.insert(ghosts, lax.slice_in_dim(plane, 0, length - 1, axis=axis + 1))
+    return jnp.concatenate(parts, axis + 1)
+
+
+def _rotate_left(words: Array, bits: int) -> Array:
+    return (words << bits) | (words >> (WORD - bits)) if bits else words
