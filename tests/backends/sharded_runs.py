@@ -16,13 +16,19 @@ from cagpu_backends.xla.backend import ShardedBackend
 from tests.backends.test_tallies import assert_tallies_describe, drift, watched
 from tests.grids import assert_same, soup
 
+CASES = [
+    ("life,noise=0.1", (128, 40), "periodic"),
+    ("critters", (68, 34), "fixed"),
+    ("R2,C3,M1,S3..9,B4..7,NN", (2, 136, 33), ("reflect", "fixed")),
+    ("3D4,5/5,noise=0.1", (8, 5, 40), "edge"),
+]
+
 
 def check_arrays(rows, cases):
     for rule, shape, boundary in cases:
         host = soup(shape, ca.rule(rule).states)
-        split = NamedSharding(
-            rows.mesh, PartitionSpec(*[None] * (len(shape) - ca.rule(rule).ndim), "rows")
-        )
+        batch_axes = [None] * (len(shape) - ca.rule(rule).ndim)
+        split = NamedSharding(rows.mesh, PartitionSpec(*batch_axes, "rows"))
         cells = jax.make_array_from_callback(shape, split, host.__getitem__)
         result = ca.evolve(cells, rule, 11, boundary=boundary, seed=3)
         assert result.sharding.is_equivalent_to(split, len(shape))
@@ -41,10 +47,8 @@ def check_jit(rows):
 
 
 def check_simulation(rows, rule):
-    sim, twin = (
-        ca.Simulation.random((128, 70), rule, seed=1, **options)
-        for options in ({"sharding": rows}, {"backend": "numpy"})
-    )
+    sim = ca.Simulation.random((128, 70), rule, seed=1, sharding=rows)
+    twin = ca.Simulation.random((128, 70), rule, seed=1, backend="numpy")
     with tempfile.TemporaryDirectory() as folder:
         sim.advance(9).save(f"{folder}/run")
         sim = ca.Simulation.load(f"{folder}/run", sharding=rows).advance(4)
@@ -63,22 +67,22 @@ def check_tallies(rows):
     assert_tallies_describe(tallies, [np.roll(host, -2 * frame, 0) for frame in range(7)])
 
 
+def check_all(axis_type, cases):
+    mesh = jax.make_mesh((4,), ("rows",), (axis_type,))
+    rows = NamedSharding(mesh, PartitionSpec("rows"))
+    check_arrays(rows, cases)
+    check_jit(rows)
+    check_tallies(rows)
+    check_simulation(rows, "life")
+    check_simulation(rows, "life,noise=0.1")
+
+
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        jax.distributed.initialize(
-            sys.argv[1], 2, int(sys.argv[2]), coordinator_bind_address=sys.argv[1]
-        )
     ShardedBackend.chunk_cells = 128 * 64
-    cases = [
-        ("life,noise=0.1", (128, 40), "periodic"),
-        ("critters", (68, 34), "fixed"),
-        ("R2,C3,M1,S3..9,B4..7,NN", (2, 136, 33), ("reflect", "fixed")),
-        ("3D4,5/5,noise=0.1", (8, 5, 40), "edge"),
-    ]
-    for kind in (AxisType.Auto, AxisType.Explicit)[: 1 if sys.argv[1:] else 2]:
-        rows = NamedSharding(jax.make_mesh((4,), ("rows",), (kind,)), PartitionSpec("rows"))
-        check_arrays(rows, cases if kind == AxisType.Auto and not sys.argv[1:] else cases[:1])
-        check_jit(rows)
-        check_tallies(rows)
-        check_simulation(rows, "life")
-        check_simulation(rows, "life,noise=0.1")
+    if sys.argv[1:]:
+        address, number = sys.argv[1:]
+        jax.distributed.initialize(address, 2, int(number), coordinator_bind_address=address)
+        check_all(AxisType.Auto, CASES[:1])
+    else:
+        check_all(AxisType.Auto, CASES)
+        check_all(AxisType.Explicit, CASES[:1])

@@ -32,11 +32,10 @@ def test_tiles_threads_and_vectors_change_nothing(spec, threads, lanes, every, d
     rule = ca.rule(spec)
     cells = soup(TILED[spec], rule.states)
     options = {"boundary": data.draw(boundaries(rule.ndim)), "seed": 1, "every": every}
+    form = data.draw(st.sampled_from(["rows", "rows", "batch", "bytes"]))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CAGPU_THREADS", str(threads))
-        patch.setattr(
-            forms, "forced", data.draw(st.sampled_from(["rows", "rows", "batch", "bytes"]))
-        )
+        patch.setattr(forms, "forced", form)
         patch.setattr(jit, "vector_lanes", lambda: lanes)
         for name in ("TILE_BYTES", "WORK_PER_THREAD", "WORK_PER_TASK"):
             patch.setattr(stencil, name, 1)
@@ -65,7 +64,8 @@ def test_calls_from_several_threads():
     expected = naive_life(cells, 99)
     for same, result in results:
         assert_same(same, cells)
-        assert_same(result, expected := naive_life(expected))
+        expected = naive_life(expected)
+        assert_same(result, expected)
     assert_same(shared.grid, ca.evolve(cells, "life", sum(range(100, 112))))
 
 

@@ -1,3 +1,5 @@
+"""Finding the backend for an array or a name."""
+
 import pytest
 
 import cagpu as ca
@@ -29,8 +31,7 @@ def test_importing_loads_no_heavy_library():
 def test_a_broken_gpu_library_is_reported_once_or_refused_by_name(tmp_path):
     (tmp_path / "cupy.py").write_text("raise ImportError('libcuda.so.1 is missing')")
     script = "from cagpu import random_grid as g; g(4); g(4); g(4, backend='cupy')"
-    errors = python(
-        "-W", "always", "-c", script, env=environment(tmp_path, CAGPU_BACKEND="")
-    ).stderr
+    settings = environment(tmp_path, CAGPU_BACKEND="")
+    errors = python("-W", "always", "-c", script, env=settings).stderr
     assert errors.count("cupy is installed but is not used: ImportError: libcuda.so.1") == 1
     assert "pip install cupy-cuda13x" in errors.splitlines()[-1]

@@ -145,6 +145,14 @@ def test_map(backend):
     for_random_programs(backend, check)
 
 
+def test_a_map_need_not_read_the_round_before(backend):
+    tracer = Tracer(1)
+    program = tracer.finish([tracer.coordinate(0) * 10 + tracer.step()])
+    device = backend_named(backend.name)
+    rounds = device.map(program, backend.asarray(np.zeros(3, np.uint32)), 2, [], device.scalars([]))
+    assert_same(rounds, [[0, 10, 20], [1, 11, 21]])
+
+
 def test_histogram(backend):
     device = backend_named(backend.name)
 

@@ -1,3 +1,5 @@
+"""The JAX backend inside transformations, and on several devices."""
+
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -24,13 +26,11 @@ def test_seed_and_generation_may_be_traced(rule):
     cells = soup((8, 40))
 
     def step(grid, generation):
-        return ca.evolve(
-            grid, rule, seed=jnp.int32(7) + 0 * generation, generation=generation
-        ), None
+        traced_seed = jnp.int32(7) + 0 * generation
+        return ca.evolve(grid, rule, seed=traced_seed, generation=generation), None
 
-    assert_same(
-        jax.lax.scan(step, jnp.asarray(cells), jnp.arange(5))[0], ca.evolve(cells, rule, 5, seed=7)
-    )
+    result, _ = jax.lax.scan(step, jnp.asarray(cells), jnp.arange(5))
+    assert_same(result, ca.evolve(cells, rule, 5, seed=7))
 
 
 def test_vmap_over_seeds_with_a_grid_that_is_closed_over():
@@ -74,12 +74,8 @@ cells = jax.device_put(ca.random_grid((8, 8), seed=0), device)
 for result in ca.evolve(cells, "life,noise=0.1"), ca.history(cells, ["life", "/2/3"], 2):
     assert result.devices() == {device}
 """
-    assert (
-        python(
-            "-c", script, env=environment(JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
-        ).returncode
-        == 0
-    )
+    settings = environment(JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
+    assert python("-c", script, env=settings).returncode == 0
 
 
 def test_a_sharded_run_equals_one_device():
@@ -92,13 +88,12 @@ def test_a_sharded_run_across_two_processes():
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     settings = environment(JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu", GLOO_SOCKET_IFNAME="lo")
+
+    def run_process(number):
+        return python("-m", "tests.backends.sharded_runs", address, number, env=settings)
+
     with ThreadPoolExecutor() as pool:
-        results = pool.map(
-            lambda number: python(
-                "-m", "tests.backends.sharded_runs", address, number, env=settings
-            ),
-            (0, 1),
-        )
+        results = pool.map(run_process, (0, 1))
     assert [each.returncode for each in results] == [0, 0]
 
 

@@ -15,6 +15,11 @@ from tests.evolution.test_forms import FAMILIES
 pytest.importorskip("cuda.bindings.nvrtc")
 
 
+def spilled_bytes(source, architecture):
+    _, _, spilled = compile_cubin(source, architecture)
+    return spilled
+
+
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_life_and_the_fixed_kernels_compile_without_spills(architecture):
     assert kernel_for("life").steps > 1
@@ -23,13 +28,13 @@ def test_life_and_the_fixed_kernels_compile_without_spills(architecture):
         kernel_for("life", "batch", "fixed").source,
         kernels.SOURCE,
     ):
-        assert compile_cubin(source, architecture)[2] == 0
+        assert spilled_bytes(source, architecture) == 0
 
 
 @pytest.mark.parametrize("spec", [*FAMILIES, "cyclic,states=32"])
 def test_every_family_compiles_without_spills(spec):
     for boundary, architecture in (("periodic", ARCHITECTURES[0]), ("fixed", ARCHITECTURES[-1])):
-        assert compile_cubin(kernel_for(spec, boundary=boundary).source, architecture)[2] == 0
+        assert spilled_bytes(kernel_for(spec, boundary=boundary).source, architecture) == 0
 
 
 @pytest.mark.parametrize("wanted", [{Tally.LIVE}, set(Tally)])
@@ -39,10 +44,10 @@ def test_every_family_compiles_without_spills(spec):
 def test_tally_kernels_compile_without_spills(wanted, packing, planes):
     source = emit_tally(frozenset(wanted), planes, packing)
     for architecture in (ARCHITECTURES[0], ARCHITECTURES[-1]):
-        assert compile_cubin(source, architecture)[2] == 0
+        assert spilled_bytes(source, architecture) == 0
 
 
 @pytest.mark.parametrize("bins", [None, 64])
 def test_map_and_histogram_kernels_compile_without_spills(bins):
     source, _ = emit_elements(map_program(random.Random(0), bins=bins), counting=bool(bins))
-    assert compile_cubin(source, ARCHITECTURES[-1])[2] == 0
+    assert spilled_bytes(source, ARCHITECTURES[-1]) == 0

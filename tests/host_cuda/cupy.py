@@ -29,10 +29,11 @@ _FUNCTIONS = """
     abs flip isnan maximum minimum moveaxis pad rint roll sqrt tile where
 """
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
-_COMPARISONS = "eq ne lt le gt ge neg invert abs bool int float len"
+_UNREFLECTED = "eq ne lt le gt ge neg invert abs bool int float len"
 
 
 def _inward(value):
+    """Unwrap arguments for NumPy, and refuse its own arrays, as CuPy does."""
     if isinstance(value, np.ndarray):
         raise TypeError("Unsupported type <class 'numpy.ndarray'>")
     if isinstance(value, list | tuple):
@@ -41,6 +42,7 @@ def _inward(value):
 
 
 def _outward(value):
+    """Wrap NumPy's results. Even a single number stays on the device."""
     if isinstance(value, tuple):
         return tuple(map(_outward, value))
     return ndarray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
@@ -81,7 +83,7 @@ class ndarray:
     __setitem__ = _strict(np.ndarray.__setitem__)
 
 
-_DUNDERS = [*_COMPARISONS.split(), *(side + op for op in _OPERATORS.split() for side in ("", "r"))]
+_DUNDERS = [*_UNREFLECTED.split(), *_OPERATORS.split(), *(f"r{op}" for op in _OPERATORS.split())]
 for _name in [*_METHODS.split(), *(f"__{name}__" for name in _DUNDERS)]:
     setattr(ndarray, _name, _strict(getattr(np.ndarray, _name)))
 globals().update({name: _strict(getattr(np, name)) for name in _FUNCTIONS.split()})
@@ -97,16 +99,20 @@ def asnumpy(x):
     return np.array(x._host if isinstance(x, ndarray) else x)
 
 
-_ends = itertools.cycle([False, True])
+_guards_end = itertools.cycle([False, True])
 
 
 def zeros(shape, dtype=float):
-    size, page = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize, mmap.PAGESIZE
-    room = -(-size // page) * page
+    """An array between two forbidden pages. By turns it touches the first and the second."""
+    size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
+    page = mmap.PAGESIZE
+    room = math.ceil(size / page) * page
     pages = np.frombuffer(mmap.mmap(-1, room + 2 * page, mmap.MAP_PRIVATE), np.uint8)
     for guard in (0, page + room):
         ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + guard), page, 0)
-    start = page + (room - size) // 16 * 16 * next(_ends)
+    start = page
+    if next(_guards_end):
+        start += (room - size) // 16 * 16  # aligned for the widest load
     return ndarray(pages[start : start + size].view(dtype).reshape(shape))
 
 
@@ -122,11 +128,11 @@ _one_at_a_time = threading.Lock()
 
 @cache
 def _library(source):
-    names = re.findall(
-        r"^FILL\((\w+)|^extern .* void (?:__launch_bounds__\S+ )?(\w+)\(", source, re.M
-    )
-    shuffling = str("__shfl" in source).lower()
-    text = source + "".join(f"\nLAUNCHER({''.join(name)}, {shuffling})" for name in names)
+    """Compile a source, with a function `launch_NAME` for each of its kernels."""
+    names = re.findall(r"^FILL\((\w+)", source, re.M)
+    names += re.findall(r"^extern .* void (?:__launch_bounds__\S+ )?(\w+)\(", source, re.M)
+    shuffling = "true" if "__shfl" in source else "false"
+    text = source + "".join(f"\nLAUNCHER({name}, {shuffling})" for name in names)
     path = Path(_folder.name, hashlib.sha1(source.encode()).hexdigest())
     command = ["g++", "-std=c++17", "-shared", "-fPIC", "-fno-gnu-unique", "-xc++", "-", "-o", path]
     header = Path(__file__).with_name("device.h")

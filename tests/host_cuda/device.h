@@ -48,7 +48,11 @@ static void run_warp(unsigned first) {
   for (bool busy = true; busy;) {
     busy = false;
     for (int lane = 0; lane < 32; lane++)
-      if (!finished[lane]) busy = true, threadIdx.x = first + lane, swapcontext(&scheduler, &fibres[lane]);
+      if (!finished[lane]) {
+        busy = true;
+        threadIdx.x = first + lane;
+        swapcontext(&scheduler, &fibres[lane]);
+      }
   }
 }
 

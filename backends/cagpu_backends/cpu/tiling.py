@@ -125,7 +125,7 @@ def _compute(fill: Function) -> Function:
 
 
 def _advance(compute: Function, fill: Function) -> Function:
-    """Write `advance`. A task is one tile in an even phase, and the wedge above it in an odd one."""
+    """Write `advance`. A task is a tile in an even phase, and the wedge at its top in an odd."""
     f = Function("advance", job="ptr", leads="i64")
     job, leads = f.parameters
     rows = read(job, Slot.ROWS)

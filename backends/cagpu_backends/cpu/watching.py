@@ -190,7 +190,7 @@ class _Emitter:
                 (block + at).store(f.constant(0, self.vector_type))
 
     def words(self, row: Value, x: Value) -> list[Value]:
-        """The words of the vector at element `x` of a row. Its cells are kept for the next frame."""
+        """The words of the vector at element `x` of a row. For CHANGED, this keeps its cells."""
         stored_type = vector(self.lanes, f"i{8 * self.itemsize}")
         start = row * self.pitch + x * self.itemsize
         places = [start + self.plane_stride * plane for plane in range(self.planes)]

@@ -13,11 +13,16 @@ from cagpu_backends.cuda import kernels
 from cagpu_backends.cuda.elements import emit_elements
 from cagpu_backends.cuda.expressions import BLOCK
 from cagpu_backends.cuda.stencil import CudaStencil
-from cagpu_backends.layout import WORD, Layout, ceil_div
+from cagpu_backends.layout import Layout, ceil_div, packed_shape
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Stencil
 
-_SPREAD_BINS = 1 << 18
+# Threads that add to one address take turns, so a small histogram is counted in many copies. These
+# are the most bins of all copies together, and the fewest samples that repay another copy.
+_MOST_COPIED_BINS = 1 << 18
+_SAMPLES_PER_COPY = 256
+# Words whose bits one thread counts.
+_COUNTED_BY_THREAD = 256
 
 
 class CupyBackend(Backend):
@@ -25,13 +30,14 @@ class CupyBackend(Backend):
 
     name = "cupy"
     xp = cupy
-    pace = 1e10  # launches bound a small grid, and a large one is timed after one stretch
+    pace = 1e10  # launches bound a small grid, and a large one is soon timed
 
     def __init__(self, device: int) -> None:
         self._device = device
 
     @cached_property
     def multiprocessors(self) -> int:
+        """The GPU's streaming multiprocessors."""
         return cupy.cuda.Device(self._device).attributes["MultiProcessorCount"]
 
     def devices(self) -> list[str]:
@@ -46,7 +52,8 @@ class CupyBackend(Backend):
 
     def free_memory(self) -> int:
         with self.active():
-            return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+            free, _ = cupy.cuda.runtime.memGetInfo()
+            return free + cupy.get_default_memory_pool().free_bytes()
 
     def active(self) -> AbstractContextManager[Any]:
         return cupy.cuda.Device(self._device)
@@ -56,7 +63,8 @@ class CupyBackend(Backend):
 
     def launch(self, source: str, name: str, threads: int, *arguments: Any) -> None:
         """Run a kernel on at least `threads` threads, numbered along x alone."""
-        _kernel(source, name)((ceil_div(threads, BLOCK),), (BLOCK,), arguments)
+        blocks = ceil_div(threads, BLOCK)
+        _kernel(source, name)((blocks,), (BLOCK,), arguments)
 
     def registers(self, source: str, name: str) -> int:
         """The registers that a thread of a kernel takes."""
@@ -69,18 +77,12 @@ class CupyBackend(Backend):
         self, program: Program, values: Array, rounds: int, tables: Sequence[Array], scalars: Array
     ) -> Array:
         source, inputs = emit_elements(program, counting=False)
-        results = cupy.empty((rounds, len(values)), np.uint32)
+        count = len(values)
+        results = cupy.empty((rounds, count), np.uint32)
         for step, after in enumerate(results):
-            arguments = inputs.arguments(scalars, [values, *tables])
-            self.launch(
-                source,
-                "elements",
-                len(after),
-                after,
-                np.int64(len(after)),
-                np.uint32(step),
-                *arguments,
-            )
+            arguments = after, np.int64(count), np.uint32(step)
+            given = inputs.arguments(scalars, [values, *tables])
+            self.launch(source, "elements", count, *arguments, *given)
             values = after
         return results
 
@@ -94,16 +96,14 @@ class CupyBackend(Backend):
         where: Array,
     ) -> Array:
         source, inputs = emit_elements(program, counting=True)
-        # Threads that add to one address take turns, so a small table has many copies.
-        copies = max(1, min(_SPREAD_BINS // bins, count // 256))
+        copies = max(1, min(_MOST_COPIED_BINS // bins, count // _SAMPLES_PER_COPY))
         counts = cupy.zeros((copies, bins), np.uint32)
         arguments = counts, np.int64(count), where, np.uint32(copies), np.int64(bins)
         self.launch(source, "elements", count, *arguments, *inputs.arguments(scalars, tables))
         return counts.sum(axis=0, dtype=np.uint32)
 
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
-        shape = [ceil_div(n, WORD) if i == axis else n for i, n in enumerate(cells.shape)]
-        words = cupy.empty((planes, *shape), np.uint32)
+        words = cupy.empty((planes, *packed_shape(cells.shape, axis)), np.uint32)
         self._convert("pack", cupy.ascontiguousarray(cells), words, axis)
         return words
 
@@ -113,28 +113,29 @@ class CupyBackend(Backend):
         return cells
 
     def _convert(self, name: str, cells: Array, words: Array, axis: int) -> None:
-        total = words.size // len(words)
-        sizes = total, cells.shape[axis], math.prod(cells.shape[axis + 1 :]), len(words)
-        self.launch(kernels.SOURCE, name, total, cells, words, *map(np.int64, sizes))
+        """Launch "pack" or "unpack", with a thread for each word of a plane."""
+        planes = len(words)
+        total = words.size // planes
+        inner = math.prod(cells.shape[axis + 1 :])
+        sizes = map(np.int64, (total, cells.shape[axis], inner, planes))
+        self.launch(kernels.SOURCE, name, total, cells, words, *sizes)
 
     def gram(self, bits: Array) -> Array:
-        (words,), size = self.pack(bits, 0, 1), bits.shape[1]
+        (words,) = self.pack(bits, axis=0, planes=1)
+        rows, size = words.shape
         products = cupy.empty((size, size), np.int32)
-        self.launch(
-            kernels.SOURCE,
-            "gram",
-            ceil_div(size, 8) * size,
-            words,
-            products,
-            *map(np.int64, words.shape),
-        )
+        threads = ceil_div(size, 8) * size  # each has eight entries of a column
+        sizes = np.int64(rows), np.int64(size)
+        self.launch(kernels.SOURCE, "gram", threads, words, products, *sizes)
         return products
 
     def count_bits(self, words: Array) -> Array:
+        words = cupy.ascontiguousarray(words)
         rows, width = words.shape
-        counts, team = cupy.zeros(rows, np.int64), ceil_div(width, 256)
-        arguments = cupy.ascontiguousarray(words), counts, *map(np.int64, (rows, width, team))
-        self.launch(kernels.SOURCE, "count_bits", rows * team, *arguments)
+        team = ceil_div(width, _COUNTED_BY_THREAD)
+        counts = cupy.zeros(rows, np.int64)
+        sizes = map(np.int64, (rows, width, team))
+        self.launch(kernels.SOURCE, "count_bits", rows * team, words, counts, *sizes)
         return counts
 
 

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from string import Template
 
-from cagpu_backends.cuda.expressions import BLOCK, Inputs, expression
+from cagpu_backends.cuda.expressions import BLOCK, Inputs, definition, expression, indented
 from cagpu_backends.operations import Op
 from cagpu_backends.program import Program
 
@@ -23,23 +23,22 @@ $body
 def emit_elements(program: Program, *, counting: bool) -> tuple[str, Inputs]:
     """Write the kernel that stores a program's output or, if `counting`, counts it."""
     inputs = Inputs.of(program.instructions)
-    values = (
-        "x" if each.op is Op.COORDINATE else expression(each) for each in program.instructions
-    )
-    lines = [f"const u32 v{position} = {value};" for position, value in enumerate(values)]
+    lines = []
+    for position, instruction in enumerate(program.instructions):
+        value = "x" if instruction.op is Op.COORDINATE else expression(instruction)
+        lines.append(definition(position, value))
+
+    (output,) = program.outputs
     if counting:
-        lines.append(f"atomicAdd(results + (u32)x % copies * bins + v{program.outputs[0]}, 1u);")
+        own_parameters = ["const unsigned char* __restrict__ where", "u32 copies", "i64 bins"]
+        lines.append(f"atomicAdd(results + (u32)x % copies * bins + v{output}, 1u);")
     else:
-        lines.append(f"results[x] = v{program.outputs[0]};")
-    extra = (
-        ("const unsigned char* __restrict__ where", "u32 copies", "i64 bins")
-        if counting
-        else ("u32 step",)
-    )
+        own_parameters = ["u32 step"]
+        lines.append(f"results[x] = v{output};")
     source = _KERNEL.substitute(
-        parameters=inputs.parameters(*extra),
+        parameters=inputs.parameters(*own_parameters),
         block=BLOCK,
-        unwanted=" || !where[x]" * counting,
-        body="\n".join(f"  {line}" for line in lines),
+        unwanted=" || !where[x]" if counting else "",
+        body=indented(lines, depth=1),
     )
     return source, inputs

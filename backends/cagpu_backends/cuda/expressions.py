@@ -1,13 +1,14 @@
 """The instructions of a program as CUDA C++, whichever kernel runs them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from cagpu_backends.operations import Op
+from cagpu_backends.operations import Op, Table
 from cagpu_backends.program import Instruction
 
 BLOCK = 128
+"""The threads of a block, in every launch."""
 _EXPRESSIONS = {
     Op.CONSTANT: "{detail:#x}u",
     Op.SCALAR: "scalar{detail}",
@@ -33,12 +34,24 @@ _EXPRESSIONS = {
     Op.SELECT: "{0} ? {1} : {2}",
 }
 TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int"}
+"""The C++ type of each item size."""
 
 
 def expression(instruction: Instruction) -> str:
     """The value of an instruction, in terms of earlier ones called v0, v1 and so on."""
     op, operands, detail = instruction
-    return _EXPRESSIONS[op].format(*(f"v{i}" for i in operands), detail=detail)
+    names = [f"v{operand}" for operand in operands]
+    return _EXPRESSIONS[op].format(*names, detail=detail)
+
+
+def definition(position: int, value: str) -> str:
+    """The statement that names an instruction's value."""
+    return f"const u32 v{position} = {value};"
+
+
+def indented(lines: Iterable[str], *, depth: int) -> str:
+    """Join statements that lie within so many braces."""
+    return "\n".join("  " * depth + line for line in lines)
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ class Inputs:
     """The scalars and tables that some instructions use, which end a kernel's parameters."""
 
     scalars: tuple[int, ...]
-    tables: tuple[tuple[int, int], ...]
+    tables: tuple[Table, ...]
 
     @classmethod
     def of(cls, instructions: Sequence[Instruction]) -> Self:
@@ -63,4 +76,6 @@ class Inputs:
         return "".join(f",\n    {each}" for each in (*before, *scalars, *tables))
 
     def arguments(self, scalars: Any, tables: Sequence[Any]) -> list[Any]:
-        return [*(scalars[n] for n in self.scalars), *(tables[n] for n, _ in self.tables)]
+        """Choose them from all of a call's scalars and tables, in the order of `parameters`."""
+        used_scalars = [scalars[number] for number in self.scalars]
+        return used_scalars + [tables[table.number] for table in self.tables]

@@ -9,7 +9,8 @@ __device__ __forceinline__ i64 thread_number() {
   return (i64)blockIdx.x * blockDim.x + threadIdx.x;
 }
 
-// Applies the moves of one axis (see `ghosts.Move` and `padding.Fill`), a thread for each line.
+// Applies the `count` moves of one axis (see `padding.Fill`), a thread for each line along it.
+// A move is five numbers, as in `ghosts.Move`: target, source, turn, keep, take.
 #define FILL(name, element)                                                               \\
   extern "C" __global__ void name(                                                        \\
       element* grids, const i64* __restrict__ moves, i64 count, i64 lines, i64 start,     \\
@@ -28,7 +29,7 @@ FILL(fill_uint8, u8)
 FILL(fill_uint32, u32)
 
 // Cells are (outer, length, inner), words are (planes, outer, length / 32, inner), and a thread
-// converts one word of each plane.
+// converts one word of each plane. A Run is the cells of that word; `fours` has four in each entry.
 struct Run {
   u8* first;
   int count;

@@ -1,15 +1,16 @@
 """The CUDA emitter: a program as a kernel in which each thread walks down a strip of rows.
 
-Several steps fuse into one walk, as a pipeline in registers. The threads of a warp then hold
-adjacent words and trade their edges by shuffles. The outermost words of a warp go wrong, a
-little more at each step, so neighbouring warps overlap by a halo.
+Several steps fuse into one walk, as a pipeline in registers; this is temporal blocking. The threads
+of a warp then hold adjacent words and trade their edges by shuffles. The outermost words of a warp
+go wrong, a little more at each step, so neighbouring warps overlap by a halo.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from string import Template
 
-from cagpu_backends.cuda.expressions import BLOCK, TYPES, Inputs, expression
+from cagpu_backends.cuda.expressions import BLOCK, TYPES, Inputs, definition, expression, indented
 from cagpu_backends.layout import WORD, Packing, ceil_div
 from cagpu_backends.operations import Offset, Op
 from cagpu_backends.program import Program
@@ -24,6 +25,8 @@ HELD = 2
 MOST_STEPS = 8
 MOST_CARRIED = 96
 MOST_OPERATIONS = 600
+# Longer walks gain nothing from unrolling, unless they are fused.
+_MOST_UNROLLED = 100
 
 _KERNEL = Template("""\
 // $steps step(s) a launch. A thread holds $held element(s); a warp loses $halo at each side.
@@ -67,14 +70,21 @@ class StepKernel:
 
     source: str
     steps: int
+    """The steps that one launch takes."""
     held: int
+    """The adjacent elements that a thread computes."""
     halo: int
+    """The elements at each side of a warp that go wrong, and are not stored."""
     warmup: int
+    """The rows that a thread walks before the first that it stores."""
     inputs: Inputs
 
     def threads_across(self, span: int) -> int:
         """The threads that cover a row of `span` elements."""
-        return span if self.steps == 1 else WARP * ceil_div(span, WARP * self.held - 2 * self.halo)
+        if self.steps == 1:
+            return span
+        stored_by_warp = WARP * self.held - 2 * self.halo
+        return WARP * ceil_div(span, stored_by_warp)
 
 
 @lru_cache(maxsize=256)
@@ -84,6 +94,7 @@ def fusable_steps(program: Program, packing: Packing, boundary: tuple[str, ...])
     if packing == "bytes" or program.ndim > 2 or not set(boundary) <= {"periodic", "fixed"}:
         return 1
     carried = len(schedule(program, packed=packing == "rows", held=HELD).carried)
+    # A halo may be one word of a packed row, or else an eighth of a warp's elements.
     halo_cells = WORD if packing == "rows" else WARP * HELD // 8
     limits = (
         MOST_STEPS * (4 if program.ndim == 1 else 1),
@@ -99,15 +110,20 @@ def emit_kernel(
     program: Program, packing: Packing, boundary: tuple[str, ...], steps: int
 ) -> StepKernel:
     """Write the kernel that takes `steps` steps, which is 1 or `fusable_steps`."""
-    unit = WORD if packing == "rows" else 1
-    held, halo = (HELD, ceil_div(steps * program.reach[-1], unit)) if steps > 1 else (1, 0)
-    if steps > 1:
+    is_fused = steps > 1
+    is_packed = packing == "rows"
+    cells_per_element = WORD if is_packed else 1
+    held, halo = 1, 0
+    if is_fused:
+        held = HELD
+        halo = ceil_div(steps * program.reach[-1], cells_per_element)
         walls = [axis for axis, kind in enumerate(boundary) if kind == "fixed"]
         program = chained(program, steps, walls)
-    walk = schedule(program, packed=packing == "rows", held=held if steps > 1 else 0)
+    walk = schedule(program, packed=is_packed, held=held if is_fused else 0)
+
     inputs = Inputs.of(walk.instructions)
     axes = (f"i64 stride{axis}, i64 length{axis}" for axis in range(program.ndim))
-    statements = _Statements(walk, program.ndim, unit)
+    statements = _Statements(walk, program.ndim, cells_per_element, held, halo)
     source = _KERNEL.substitute(
         steps=steps,
         held=held,
@@ -117,66 +133,80 @@ def emit_kernel(
         element=TYPES[1 if packing == "bytes" else 4],
         parameters=inputs.parameters(*axes),
         # Three rows of a value are alive at once, so a loop over three needs no moves.
-        unroll=3 if steps > 1 or len(walk.instructions) < 100 else 1,
-        before="\n".join(f"  {line}" for line in statements.before(held, halo)),
-        body="\n".join(f"    {line}" for line in statements.body(held)),
+        unroll=3 if is_fused or len(walk.instructions) < _MOST_UNROLLED else 1,
+        before=indented(statements.before_loop(), depth=1),
+        body=indented(statements.loop_body(), depth=2),
     )
     return StepKernel(source, steps, held, halo, walk.warmup, inputs)
 
 
 @dataclass(frozen=True)
 class _Statements:
+    """Writes the parts of `_KERNEL` that follow from a walk."""
+
     walk: Walk
     ndim: int
-    unit: int
+    cells_per_element: int
+    """Along the last axis."""
+    held: int
+    halo: int
 
-    def before(self, held: int, halo: int) -> list[str]:
-        fixed = (i for i in range(len(self.walk.instructions)) if i not in self.walk.varying)
-        return [
-            *(
-                f"const bool keep{e} = place + {e} >= {halo} && place + {e} < {WARP * held - halo}"
-                f" && x + {e} < span;"
-                for e in range(held)
-            ),
-            *map(self.definition, fixed),
-            *(f"u32 carried{position} = 0;" for position in self.walk.carried),
-        ]
+    def before_loop(self) -> Iterator[str]:
+        """Which of a thread's elements it stores, and the values that are the same in all rows."""
+        right_halo = WARP * self.held - self.halo
+        for element in range(self.held):
+            is_between_halos = (
+                f"place + {element} >= {self.halo} && place + {element} < {right_halo}"
+            )
+            yield f"const bool keep{element} = {is_between_halos} && x + {element} < span;"
+        for position in range(len(self.walk.instructions)):
+            if position not in self.walk.varying:
+                yield definition(position, self.value(position))
+        for position in self.walk.carried:
+            yield f"u32 carried{position} = 0;"
 
-    def body(self, held: int) -> list[str]:
-        walk, planes = self.walk, len(self.walk.outputs) // held
-        return [
-            *map(self.definition, walk.loop_body()),
-            *(
-                f"if (row >= top && keep{i // planes}) "
-                f"target[{i % planes} * plane_stride + {i // planes}] = v{position};"
-                for i, position in enumerate(walk.outputs)
-            ),
-            *(f"carried{i} = v{walk.instructions[i].operands[0]};" for i in walk.carried),
-        ]
+    def loop_body(self) -> Iterator[str]:
+        """Compute one row, store it, and keep what the next one needs."""
+        walk = self.walk
+        for position in walk.loop_body():
+            yield definition(position, self.value(position))
+        planes = len(walk.outputs) // self.held
+        for number, position in enumerate(walk.outputs):
+            element, plane = divmod(number, planes)
+            store = f"target[{plane} * plane_stride + {element}] = v{position};"
+            yield f"if (row >= top && keep{element}) {store}"
+        for position in walk.carried:
+            (operand,) = walk.instructions[position].operands
+            yield f"carried{position} = v{operand};"
 
-    def definition(self, position: int) -> str:
-        op, _, detail = self.walk.instructions[position]
+    def value(self, position: int) -> str:
+        instruction = self.walk.instructions[position]
+        op, _, detail = instruction
         if op is Op.PREVIOUS:
-            value = f"carried{position}"
-        elif op is Op.CELL:
-            plane, offset = detail
-            terms = [f"{n} * stride{axis}" for axis, n in enumerate(offset[:-1]) if n]
-            value = f"source[{' + '.join([f'{plane} * plane_stride', *terms, str(offset[-1])])}]"
-        elif op is Op.COORDINATE:
-            value = self.coordinate(*detail)
-        elif op is Op.INSIDE:
-            unit = self.unit if detail.number == self.ndim - 1 else 1
-            value = f"inside({self.coordinate(*detail)}, length{detail.number}, {unit})"
-        else:
-            value = expression(self.walk.instructions[position])
-        return f"const u32 v{position} = {value};"
+            return f"carried{position}"
+        if op is Op.CELL:
+            return self.cell(*detail)
+        if op is Op.COORDINATE:
+            return self.coordinate(*detail)
+        if op is Op.INSIDE:
+            axis, offset = detail
+            unit = self.cells_per_element if axis == self.ndim - 1 else 1
+            return f"inside({self.coordinate(axis, offset)}, length{axis}, {unit})"
+        return expression(instruction)
+
+    def cell(self, plane: int, offset: Offset) -> str:
+        terms = [f"{plane} * plane_stride"]
+        terms += [f"{rows} * stride{axis}" for axis, rows in enumerate(offset[:-1]) if rows]
+        terms.append(str(offset[-1]))
+        return f"source[{' + '.join(terms)}]"
 
     def coordinate(self, axis: int, offset: Offset) -> str:
+        """An index along an axis. `x` runs through all the axes of a row, or a grid's only one."""
         if axis == 0 and self.ndim > 1:
             return f"row + {offset[0]}"
-        index = f"x % stride{axis - 1}" if axis > 1 else "x"
-        return (
-            f"{index} / stride{axis} + {offset[axis]}"
-            if axis + 1 < self.ndim
-            else f"{index} + {offset[axis]}"
-        )
+        index = "x"
+        if axis > 1:
+            index += f" % stride{axis - 1}"
+        if axis < self.ndim - 1:
+            index += f" / stride{axis}"
+        return f"{index} + {offset[axis]}"

@@ -1,14 +1,14 @@
 """The stencil driver on a GPU: buffers, and the arithmetic of launches."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from cagpu_backends import tallies
 from cagpu_backends.cuda import kernels
 from cagpu_backends.cuda.expressions import BLOCK
-from cagpu_backends.cuda.source import StepKernel, emit_kernel, fusable_steps
+from cagpu_backends.cuda.source import emit_kernel, fusable_steps
 from cagpu_backends.cuda.watching import emit_tally
 from cagpu_backends.layout import Layout, ceil_div, round_up
 from cagpu_backends.padding import Padding
@@ -20,10 +20,13 @@ from cagpu_backends.tallies import Tally, Watch, Watcher
 MOST_STRIP_ROWS = 512
 # Elements that a thread adds up. More make fewer atomic additions, and fewer threads.
 _TALLIED_BY_THREAD = 32
+# What a multiprocessor has room for. It gives a thread its registers eight at a time.
+_REGISTERS = 65536
+_MOST_BLOCKS = 16
 
 
 class Gpu(Protocol):
-    """What a stencil needs of `CupyBackend`. This module so imports without CuPy."""
+    """What a stencil needs of `CupyBackend`. With it, this module imports without CuPy."""
 
     xp: Any
 
@@ -36,29 +39,44 @@ class Gpu(Protocol):
 
 def resident_threads(multiprocessors: int, registers: int) -> int:
     """How many threads run at once, when each takes so many of a multiprocessor's registers."""
-    return multiprocessors * BLOCK * min(65536 // (round_up(registers, 8) * BLOCK), 16)
+    blocks = min(_REGISTERS // (round_up(registers, 8) * BLOCK), _MOST_BLOCKS)
+    return multiprocessors * blocks * BLOCK
 
 
 def strip_rows(rows: int, threads_per_row: int, warmup: int, resident: int) -> int:
     """The height of a thread's strip: tall, yet making whole waves of `resident` threads."""
-    waves = ceil_div(ceil_div(rows, MOST_STRIP_ROWS) * threads_per_row, resident)
+    fewest_strips = ceil_div(rows, MOST_STRIP_ROWS)
+    waves = ceil_div(fewest_strips * threads_per_row, resident)
     strips = max(1, waves * resident // threads_per_row)
     return min(max(ceil_div(rows, strips), warmup // 2), rows)
 
 
+class _StepLaunch(NamedTuple):
+    """A launch of `advance_rows`, but for its buffers and the number of its step."""
+
+    source: str
+    threads: int
+    before_step: list[Any]
+    after_step: list[Any]
+
+
 class CudaStencil(Stencil):
-    """Two padded buffers, with ghosts deep enough for a fused launch."""
+    """Two padded buffers, which take turns, with ghosts deep enough for a fused launch."""
 
     def __init__(
         self, backend: Gpu, program: Program, layout: Layout, tables: Sequence[np.ndarray]
     ) -> None:
-        self._backend, self._program, self._layout = backend, program, layout
         xp = backend.xp
-        self._depth = fusable_steps(program, layout.packing, layout.boundary)
-        self._padding = padding = Padding(layout, tuple(self._depth * r for r in program.reach), 1)
+        self._backend = backend
+        self._program = program
+        self._layout = layout
+        self._fused_steps = fusable_steps(program, layout.packing, layout.boundary)
+        reach = tuple(self._fused_steps * distance for distance in program.reach)
+        self._padding = padding = Padding(layout, reach, lanes=1)
         self._buffers = xp.zeros((2, padding.size), layout.dtype)
         self._interior = padding.interior(xp, self._buffers)
-        self._grids = [self._buffers[i, padding.origin :] for i in (0, 1)]
+        # Kernels are given the address of a buffer's first real element.
+        self._grids = [self._buffers[buffer, padding.origin :] for buffer in (0, 1)]
         self._tables = [xp.asarray(table) for table in tables]
         self._fills = self._fill_launches()
         # The buffer in use and the steps taken: one attribute, which no interrupt can split.
@@ -75,37 +93,46 @@ class CudaStencil(Stencil):
         self.read(window)[...] = elements
 
     def advance(self, steps: int, scalars: Array, every: int = 0, inputs: Array = None) -> Array:
-        (planes, *rest), dtype = self._layout.elements, self._layout.dtype
-        count = steps // every if every else 1
-        frames = self._backend.xp.empty((planes, count, *rest), dtype) if every else None
-        for frame in self._frames(count, every or steps, scalars, inputs):
-            if frames is not None:
-                frames[:, frame] = self.read(())
+        if not every:
+            next(self._launch_frames(1, steps, scalars, inputs))
+            return None
+        planes, *rest = self._layout.elements
+        count = steps // every
+        frames = self._backend.xp.empty((planes, count, *rest), self._layout.dtype)
+        for frame in self._launch_frames(count, every, scalars, inputs):
+            frames[:, frame] = self.read(())
         return frames
 
     def watch(self, watch: Watch) -> Watcher:
-        backend, layout, padding, xp = self._backend, self._layout, self._padding, self._backend.xp
+        backend, layout, padding = self._backend, self._layout, self._padding
+        xp = backend.xp
         source = emit_tally(watch.tallies, watch.planes, layout.packing)
-        tables = list(map(xp.asarray, tallies.row_tables(padding, watch)))
+        tables = [xp.asarray(table) for table in tallies.row_tables(padding, watch)]
         rows, span = self._rows_and_span()
         team = ceil_div(rows * span, _TALLIED_BY_THREAD)
-        sizes = layout.members, team, rows, span, *padding.strides[:2], padding.pitch
+        numbers = layout.members, team, rows, span, *padding.strides[:2], padding.pitch
+        sizes = [np.int64(number) for number in numbers]
         keeps_cells = Tally.CHANGED in watch.tallies
-        before = xp.zeros(self._grids[0].shape if keeps_cells else 1, layout.dtype)
+        cells_before = xp.zeros(self._grids[0].shape if keeps_cells else 1, layout.dtype)
         background_before = np.uint32(0)
 
         def look(sums: Array, background: np.uint32) -> None:
+            """Add the present cells to `sums[member, SUMS]`."""
             nonlocal background_before
-            cells, backgrounds = self._grids[self._state[0]], (background, background_before)
-            arguments = cells, before, sums, *tables, *backgrounds, *map(np.int64, sizes)
+            cells = self._grids[self._state[0]]
+            arguments = cells, cells_before, sums, *tables, background, background_before, *sizes
             backend.launch(source, "tally", layout.members * team, *arguments)
             if keeps_cells:
-                before[...], background_before = cells, background
+                cells_before[...] = cells
+                background_before = background
 
         def watcher(frames: int, every: int, scalars: Array, backgrounds: np.ndarray) -> Array:
             sums = xp.zeros((len(backgrounds), layout.members, tallies.SUMS), np.uint64)
-            for frame in self._frames(frames, every, scalars, None) if frames else [0]:
-                look(sums[frame], np.uint32(backgrounds[frame]))
+            if frames:
+                for frame in self._launch_frames(frames, every, scalars, inputs=None):
+                    look(sums[frame], np.uint32(backgrounds[frame]))
+            else:
+                look(sums[0], np.uint32(backgrounds[0]))
             return tallies.from_sums(backend.to_numpy(sums))
 
         return watcher
@@ -113,64 +140,70 @@ class CudaStencil(Stencil):
     def wait(self) -> None:
         self._backend.xp.cuda.get_current_stream().synchronize()
 
-    def _frames(self, count: int, every: int, scalars: Array, inputs: Array) -> Iterator[int]:
+    def _launch_frames(
+        self, count: int, every: int, scalars: Array, inputs: Array
+    ) -> Iterator[int]:
         """Launch the steps of one frame after another, and yield the number of each."""
-        backend, first, fill = self._backend, self.steps, f"fill_{self._layout.dtype}"
-        depths = [self._depth] * (every // self._depth) + [1] * (every % self._depth)
-        launches = {depth: self._kernel_launch(depth, scalars, inputs) for depth in set(depths)}
+        backend = self._backend
+        first_step = self.steps
+        fill = f"fill_{self._layout.dtype}"
+        fused_launches, single_steps = divmod(every, self._fused_steps)
+        depths = [self._fused_steps] * fused_launches + [1] * single_steps
+        launches = {depth: self._step_launch(depth, scalars, inputs) for depth in set(depths)}
         for frame in range(count):
             for depth in depths:
-                now, done = self._state
-                source, target = self._grids[now], self._grids[1 - now]
+                buffer, done = self._state
+                source, target = self._grids[buffer], self._grids[1 - buffer]
                 for threads, arguments in self._fills:
                     backend.launch(kernels.SOURCE, fill, threads, source, *arguments)
-                kernel, threads, before, after = launches[depth]
-                arguments = [source, target, *before, np.uint32(done - first), *after]
-                backend.launch(kernel.source, "advance_rows", threads, *arguments)
-                self._state = 1 - now, done + depth
+                launch = launches[depth]
+                step = np.uint32(done - first_step)
+                arguments = [source, target, *launch.before_step, step, *launch.after_step]
+                backend.launch(launch.source, "advance_rows", launch.threads, *arguments)
+                self._state = 1 - buffer, done + depth
             yield frame
 
     def _rows_and_span(self) -> tuple[int, int]:
-        """A grid of one dimension is a single row."""
+        """The rows of a grid and the elements of each. In one dimension, it is a single row."""
         padding = self._padding
         return (padding.rows, padding.span) if self._program.ndim > 1 else (1, padding.rows)
 
     def _fill_launches(self) -> list[tuple[int, list[Any]]]:
-        padding, launches = self._padding, []
-        grids = self._layout.elements[0] * self._layout.elements[1]
+        """For each axis with ghosts, the threads of a fill and its arguments after the buffer."""
+        padding = self._padding
+        planes, groups = self._layout.elements[:2]
+        launches = []
         for fill in padding.fills:
-            rows = 1 if fill is padding.fills[-1] else padding.rows
-            lines = grids * rows * fill.repeats * fill.size
-            numbers = (len(fill.moves), lines, *fill[1:], rows, padding.pitch, padding.strides[1])
-            if fill.moves:
-                moves = self._backend.xp.asarray(np.array(fill.moves, np.int64))
-                launches.append((lines, [moves, *map(np.int64, numbers)]))
+            if not fill.moves:
+                continue
+            is_first_axis = fill is padding.fills[-1]  # whose moves copy whole rows
+            rows = 1 if is_first_axis else padding.rows
+            lines = planes * groups * rows * fill.repeats * fill.size
+            numbers = [len(fill.moves), lines, fill.start, fill.size, fill.repeats, fill.stride]
+            numbers += rows, padding.pitch, padding.strides[1]
+            moves = self._backend.xp.asarray(np.array(fill.moves, np.int64))
+            launches.append((lines, [moves, *map(np.int64, numbers)]))
         return launches
 
-    def _kernel_launch(
-        self, depth: int, scalars: Array, inputs: Array
-    ) -> tuple[StepKernel, int, list[Any], list[Any]]:
-        """A kernel, its threads, and its arguments before and after the step."""
-        layout, padding = self._layout, self._padding
-        kernel = emit_kernel(self._program, layout.packing, layout.boundary, depth)
+    def _step_launch(self, steps: int, scalars: Array, inputs: Array) -> _StepLaunch:
+        """Cut the grids into strips, for the kernel that takes so many steps."""
+        backend, layout, padding = self._backend, self._layout, self._padding
+        kernel = emit_kernel(self._program, layout.packing, layout.boundary, steps)
         rows, span = self._rows_and_span()
-        groups, columns = layout.elements[1], kernel.threads_across(span)
-        resident = resident_threads(
-            self._backend.multiprocessors, self._backend.registers(kernel.source, "advance_rows")
-        )
+        groups = layout.elements[1]
+        columns = kernel.threads_across(span)
+        registers = backend.registers(kernel.source, "advance_rows")
+        resident = resident_threads(backend.multiprocessors, registers)
         height = strip_rows(rows, groups * columns, kernel.warmup, resident)
         strips = ceil_div(rows, height)
-        before = [
+
+        before_step = [
             np.int64(groups),
             *map(np.int32, (strips, height, rows)),
             *map(np.int64, (columns, span, *padding.strides[:2])),
         ]
-        after = [
-            *(
-                np.int64(n)
-                for pair in zip(padding.strides[2:], layout.shape, strict=True)
-                for n in pair
-            ),
-            *kernel.inputs.arguments(scalars, [inputs, *self._tables]),
-        ]
-        return kernel, groups * strips * columns, before, after
+        after_step: list[Any] = []
+        for stride, length in zip(padding.strides[2:], layout.shape, strict=True):
+            after_step += np.int64(stride), np.int64(length)
+        after_step += kernel.inputs.arguments(scalars, [inputs, *self._tables])
+        return _StepLaunch(kernel.source, groups * strips * columns, before_step, after_step)

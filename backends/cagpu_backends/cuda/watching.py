@@ -4,11 +4,11 @@ from functools import lru_cache
 from string import Template
 
 from cagpu_backends import tallies
-from cagpu_backends.cuda.expressions import BLOCK, TYPES, expression
-from cagpu_backends.layout import Packing
+from cagpu_backends.cuda.expressions import BLOCK, TYPES, definition, expression, indented
+from cagpu_backends.layout import WORD, Packing
 from cagpu_backends.operations import Op
-from cagpu_backends.tallies import SUMS, Tally
-from cagpu_backends.tracing import Tracer
+from cagpu_backends.tallies import HALVES, SUMS, Tally
+from cagpu_backends.tracing import Tracer, Wire
 
 _KERNEL = Template("""\
 typedef unsigned int u32;
@@ -42,42 +42,52 @@ $body
 
 @lru_cache(maxsize=64)
 def emit_tally(wanted: frozenset[Tally], planes: int, packing: Packing) -> str:
-    """Write the kernel. The tracer's scalars stand for what it reads from memory."""
-    tracer, sources = Tracer(1), list[str]()
+    """Write the kernel that takes the `wanted` tallies from the first `planes` planes.
+
+    What an element adds is traced as a program, whose scalars stand for reads from memory.
+    """
     is_bytes = packing == "bytes"
+    tracer = Tracer(ndim=1)
+    reads: list[str] = []
 
-    def given(source: str) -> tallies.Word:
-        sources.append(source)
-        return tracer.scalar(len(sources) - 1)
+    def read(source: str) -> Wire:
+        reads.append(source)
+        return tracer.scalar(len(reads) - 1)
 
-    def relative(array: str, background: str) -> list[tallies.Word]:
-        words = [given(f"{array}[at + {plane} * plane_stride]") for plane in range(planes)]
-        words = tallies.relative_words(words, given(background), given("columns[x]"), is_bytes)
-        return [word >> given("bit") & 1 for word in words] if packing == "batch" else words
+    def relative_planes(array: str, background: str) -> list[Wire]:
+        words = [read(f"{array}[at + {plane} * plane_stride]") for plane in range(planes)]
+        words = tallies.relative_words(words, read(background), read("columns[x]"), is_bytes)
+        if packing == "batch":  # only one bit is this member's
+            return [(word >> read("bit")) & 1 for word in words]
+        return words
 
-    now, terms = relative("cells", "background"), {}
+    now = relative_planes("cells", "background")
+    terms: dict[int, Wire] = {}  # by the number of their sum
     if Tally.LIVE in wanted:
         terms[Tally.LIVE.value] = tallies.nonzero_cells(now, is_bytes)
     if Tally.CHANGED in wanted:
-        before = relative("before", "background_before")
+        before = relative_planes("before", "background_before")
         changes = [new ^ old for new, old in zip(now, before, strict=True)]
         terms[Tally.CHANGED.value] = tallies.nonzero_cells(changes, is_bytes)
-    for half in range(2 * (Tally.FINGERPRINT in wanted)):
-        key = given(f"row_keys[row * 2 + {half}] ^ columns[{1 + half} * span + x]")
-        terms[Tally.FINGERPRINT + half] = tallies.hash_term(now, key)
-
+    if Tally.FINGERPRINT in wanted:
+        for half in HALVES:
+            key = read(f"row_keys[row * 2 + {half}] ^ columns[{1 + half} * span + x]")
+            terms[Tally.FINGERPRINT + half] = tallies.hash_term(now, key)
     program = tracer.finish(list(terms.values()))
+
     lines = []
-    for position, each in enumerate(program.instructions):
-        value = sources[each.detail] if each.op is Op.SCALAR else expression(each)
-        lines.append(f"const u32 v{position} = {value};")
+    for position, instruction in enumerate(program.instructions):
+        is_read = instruction.op is Op.SCALAR
+        value = reads[instruction.detail] if is_read else expression(instruction)
+        lines.append(definition(position, value))
     for number, output in zip(terms, program.outputs, strict=True):
-        term = f"__popc(v{output})" if number < Tally.FINGERPRINT else f"v{output}"
+        counts_cells = number < Tally.FINGERPRINT
+        term = f"__popc(v{output})" if counts_cells else f"v{output}"
         lines.append(f"sums[{number}] += {term};")
     return _KERNEL.substitute(
         element=TYPES[1 if is_bytes else 4],
         block=BLOCK,
-        members_in_element=32 if packing == "batch" else 1,
+        members_in_element=WORD if packing == "batch" else 1,
         sums=SUMS,
-        body="\n".join(f"    {line}" for line in lines),
+        body=indented(lines, depth=2),
     )

@@ -1,6 +1,6 @@
 """The JAX backend."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import Any
@@ -18,6 +18,7 @@ from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Stencil, Window
 from cagpu_backends.xla import packing, sharded
 from cagpu_backends.xla.emitter import evaluate_map
+from cagpu_backends.xla.sharded import RowSplit
 from cagpu_backends.xla.stencil import JaxStencil, assign, compile_loop, indexable
 
 
@@ -43,39 +44,18 @@ class JaxBackend(Backend):
     def for_grid(self, grid: Array, ndim: int) -> Backend:
         if self._device or not isinstance(grid, jax.Array) or ndim < 2:
             return self
-        sharding = jax.typeof(grid).sharding if self.is_traced(grid) else grid.sharding
-        if (
-            not isinstance(sharding, NamedSharding)
-            or sharding.mesh.size < 2
-            or sharding.mesh.manual_axes
-        ):
-            return self
-        mesh, names = sharding.mesh, [*sharding.spec, *[None] * grid.ndim][: grid.ndim]
-        if (
-            self.is_traced(grid)
-            and len(mesh.shape) == len(mesh.auto_axes) == 1
-            and grid.ndim == ndim
-        ):
-            # The compiler alone knows; one grid is taken to be split by rows.
-            names[0] = mesh.axis_names[0]
-        name = names.pop(-ndim)
-        if not isinstance(name, str) or any(names) or grid.shape[-ndim] % mesh.shape[name]:
-            return self
-        return _sharded(sharded.RowSplit(mesh, name, ndim))
+        split = _row_split_of(grid, ndim)
+        return _sharded_backend(split) if split else self
 
     def sharded(self, sharding: Any, space: tuple[int, ...]) -> Backend:
         name, *others = list(getattr(sharding, "spec", [])) or [None]
-        if (
-            not isinstance(name, str)
-            or any(others)
-            or len(space) < 2
-            or space[0] % sharding.mesh.shape[name]
-        ):
+        splits_rows_alone = isinstance(name, str) and not any(others) and len(space) >= 2
+        if not splits_rows_alone or space[0] % sharding.mesh.shape[name]:
             raise ValueError(
                 f"sharding is {sharding}, which does not split the rows of shape {space} evenly. "
                 "Give NamedSharding(mesh, PartitionSpec('rows')) for a grid of two or more axes."
             )
-        return _sharded(sharded.RowSplit(sharding.mesh, name, len(space)))
+        return _sharded_backend(RowSplit(sharding.mesh, str(name), len(space)))
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return super().is_out_of_memory(error) or "RESOURCE_EXHAUSTED" in str(error)
@@ -108,7 +88,9 @@ class JaxBackend(Backend):
         return indexable(x)
 
     def is_traced(self, x: Array = None) -> bool:
-        return isinstance(lax.add(0, 0) if x is None else x, jax.core.Tracer)
+        if x is None:
+            x = lax.add(0, 0)  # under jit, even this has no value
+        return isinstance(x, jax.core.Tracer)
 
     def failing_if(self, condition: Array, message: str, result: Array) -> Array:
         def on_host(conditions: np.ndarray) -> np.ndarray:
@@ -138,12 +120,8 @@ class JaxBackend(Backend):
         return assign(array, window, values)
 
     def stencil(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Stencil:
-        return JaxStencil(
-            compile_loop(program, layout),
-            partial(jnp.zeros, layout.elements, layout.dtype),
-            layout,
-            tables,
-        )
+        zeros = partial(jnp.zeros, layout.elements, layout.dtype)
+        return JaxStencil(compile_loop(program, layout), zeros, layout, tables)
 
     def map(
         self, program: Program, values: Array, rounds: int, tables: Sequence[Array], scalars: Array
@@ -167,7 +145,8 @@ class JaxBackend(Backend):
         return packing.pack(cells, axis, planes)
 
     def unpack(self, words: Array, axis: int, cells: Array, start: int = 0) -> Array:
-        return assign(cells, (slice(start, None),), packing.unpack(words, axis, cells.shape[axis]))
+        unpacked = packing.unpack(words, axis, cells.shape[axis])
+        return assign(cells, (slice(start, None),), unpacked)
 
     def gram(self, bits: Array) -> Array:
         return _gram(bits)
@@ -187,20 +166,22 @@ def _map(
     program: Program, values: Array, rounds: int, tables: Sequence[Array], scalars: Array
 ) -> Array:
     def one_round(before: Array, step: Array) -> tuple[Array, Array]:
-        after = evaluate_map(program, len(before), [before, *tables], scalars, step)
+        all_tables = [before, *tables]
+        after = evaluate_map(program, len(before), scalars=scalars, tables=all_tables, step=step)
         return after, after
 
-    return lax.scan(one_round, values, jnp.arange(rounds, dtype=jnp.uint32))[1]
+    _, results = lax.scan(one_round, values, jnp.arange(rounds, dtype=jnp.uint32))
+    return results
 
 
 @partial(jax.jit, static_argnums=(0, 1, 4))
 def _histogram(
     program: Program, count: int, tables: Sequence[Array], scalars: Array, bins: int, where: Array
 ) -> Array:
-    labels = evaluate_map(program, count, tables, scalars, None)
-    return (
-        jnp.zeros(bins, jnp.uint32).at[jnp.where(where[:count], labels, bins)].add(1, mode="drop")
-    )
+    labels = evaluate_map(program, count, scalars=scalars, tables=tables)
+    counts = jnp.zeros(bins, jnp.uint32)
+    labels = jnp.where(where[:count], labels, bins)  # the unwanted are past the end, and dropped
+    return counts.at[labels].add(1, mode="drop")
 
 
 class ShardedBackend(JaxBackend):
@@ -208,57 +189,80 @@ class ShardedBackend(JaxBackend):
 
     splits_rows = True
 
-    def __init__(self, rows: "sharded.RowSplit") -> None:
+    def __init__(self, split: RowSplit) -> None:
         super().__init__(None)
-        self._rows, self.is_lockstep = rows, jax.process_count() > 1
+        self._split = split
+        self.is_lockstep = jax.process_count() > 1
 
     def free_memory(self) -> int:
-        # Hosts must agree, and the devices of a CPU share its memory.
-        return (
-            1 << 62
-            if self.is_lockstep
-            else super().free_memory() * (self._rows.devices if has_accelerator() else 1)
-        )
+        if self.is_lockstep:  # hosts must agree, so none may refuse by itself
+            return 1 << 62
+        # The devices of a CPU share its memory.
+        memories = self._split.devices if has_accelerator() else 1
+        return super().free_memory() * memories
 
     def stencil(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Stencil:
-        split = NamedSharding(self._rows.mesh, self._rows.spec(len(layout.elements)))
-        zeros = jax.jit(partial(jnp.zeros, layout.elements, layout.dtype), out_shardings=split)
-        return JaxStencil(
-            sharded.compile_loop(self._rows, program, layout), zeros, layout, tables, self._split
-        )
+        sharding = self._split.sharding(len(layout.elements))
+        zeros = jax.jit(partial(jnp.zeros, layout.elements, layout.dtype), out_shardings=sharding)
+        loop = sharded.compile_loop(self._split, program, layout)
+        return JaxStencil(loop, zeros, layout, tables, self._distribute)
 
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
-        return self._locally(packing.pack, self._split(cells), 1, axis, planes)
+        cells = self._distribute(cells)
+        return self._apply(packing.pack, cells, axis, planes, axes_out=cells.ndim + 1)
 
     def unpack(self, words: Array, axis: int, cells: Array, start: int = 0) -> Array:
-        return assign(
-            cells,
-            (slice(start, None),),
-            self._locally(packing.unpack, words, -1, axis, cells.shape[axis]),
-        )
+        length = cells.shape[axis]
+        unpacked = self._apply(packing.unpack, words, axis, length, axes_out=words.ndim - 1)
+        return assign(cells, (slice(start, None),), unpacked)
 
-    def _split(self, array: Array) -> Array:
-        rows = self._rows
-        if (
-            self.is_traced(array)
-            or array.shape[-rows.ndim] % rows.devices
-            or len(array.sharding.device_set) > 1
-        ):
+    def _distribute(self, array: Array) -> Array:
+        """Split the rows of an array that lies on one device, if they divide evenly."""
+        if self.is_traced(array) or not self._split.divides(array.shape):
             return array
-        return jax.device_put(np.asarray(array), NamedSharding(rows.mesh, rows.spec(array.ndim)))
+        if len(array.sharding.device_set) > 1:
+            return array
+        return jax.device_put(np.asarray(array), self._split.sharding(array.ndim))
 
-    def _locally(self, function: Any, array: Array, added: int, *static: int) -> Array:
-        is_window = (
-            isinstance(array, jax.Array)
-            and not self.is_traced(array)
-            and getattr(array.sharding, "mesh", None) != self._rows.mesh
-        )
-        if is_window or array.shape[-self._rows.ndim] % self._rows.devices:
+    def _apply(
+        self, function: Callable[..., Array], array: Array, *static: int, axes_out: int
+    ) -> Array:
+        """Call `function(array, *static)`, on each device's own rows where the array allows it."""
+        has_values = isinstance(array, jax.Array) and not self.is_traced(array)
+        is_off_mesh = has_values and getattr(array.sharding, "mesh", None) != self._split.mesh
+        if is_off_mesh or not self._split.divides(array.shape):
             return function(array, *static)
-        return sharded.on_each(self._rows, function, array.ndim, added, *static)(array)
+        on_each_device = sharded.on_each_device(
+            self._split, function, *static, axes_in=array.ndim, axes_out=axes_out
+        )
+        return on_each_device(array)
 
 
-_backend, _sharded = cache(JaxBackend), cache(ShardedBackend)
+def _row_split_of(grid: Array, ndim: int) -> RowSplit | None:
+    """How a grid lies on a mesh, if its rows are split evenly and no other axis is."""
+    is_traced = isinstance(grid, jax.core.Tracer)
+    sharding = jax.typeof(grid).sharding if is_traced else grid.sharding
+    if not isinstance(sharding, NamedSharding):
+        return None
+    mesh = sharding.mesh
+    if mesh.size < 2 or mesh.manual_axes:
+        return None
+
+    # For each axis of the grid, the axis of the mesh along which it is split.
+    names = [*sharding.spec, *[None] * grid.ndim][: grid.ndim]
+    has_one_automatic_axis = len(mesh.shape) == len(mesh.auto_axes) == 1
+    if is_traced and has_one_automatic_axis and grid.ndim == ndim:
+        # The compiler alone knows; one grid is taken to be split by rows.
+        names[0] = mesh.axis_names[0]
+    name_for_rows = names.pop(-ndim)
+    if not isinstance(name_for_rows, str) or any(names):
+        return None
+    split = RowSplit(mesh, name_for_rows, ndim)
+    return split if split.divides(grid.shape) else None
+
+
+_backend = cache(JaxBackend)
+_sharded_backend = cache(ShardedBackend)
 
 
 def backend_for(array: Array) -> Backend:

@@ -123,7 +123,7 @@ class _Grid:
         """The start of a plane `with_ghosts`."""
 
     def with_ghosts(self, plane: Array) -> Array:
-        """Surround a plane with ghost cells. Each axis copies those of the later ones to corners."""
+        """Surround a plane with ghost cells. Going backwards through the axes fills corners."""
         for axis in reversed(range(len(self.space))):
             plane = _add_ghosts(plane, self.layout, axis, self.ghost_cells[axis])
         return plane

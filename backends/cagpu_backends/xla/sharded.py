@@ -1,4 +1,8 @@
-"""One grid on several devices: each holds some rows, and trades deep halos with its neighbours."""
+"""One grid on several devices, each of which holds some rows.
+
+A device fetches a *halo* of rows from both its neighbours, deep enough for several steps. It takes
+those steps alone, while the halo goes wrong from the outside in, and then fetches the next.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,17 +13,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.sharding import PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
 from cagpu_backends.ghosts import source_of
 from cagpu_backends.layout import Layout
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array
-from cagpu_backends.xla.emitter import evaluate, ghost_reach, with_ghosts
+from cagpu_backends.xla.emitter import evaluate_stencil
 from cagpu_backends.xla.stencil import Loop
 
 # Steps between exchanges. More means fewer messages, and more rows that are computed twice.
-DEPTH = 8
+MOST_DEPTH = 8
+# The fewest rows of a device for each row of a halo, unless one step needs more.
+_ROWS_PER_HALO_ROW = 8
+# In a table of source rows: a row beyond a fixed boundary.
+_ALWAYS_ZERO = -1
 
 
 @dataclass(frozen=True)
@@ -34,90 +42,112 @@ class RowSplit:
     def devices(self) -> int:
         return self.mesh.shape[self.name]
 
-    @property
-    def spec(self) -> Callable[[int], PartitionSpec]:
-        """How an array with so many axes is split."""
-        return lambda axes: PartitionSpec(*[None] * (axes - self.ndim), self.name)
+    def spec(self, axes: int) -> PartitionSpec:
+        """How an array with so many axes is split. Its last axes are those of space."""
+        return PartitionSpec(*[None] * (axes - self.ndim), self.name)
+
+    def sharding(self, axes: int) -> NamedSharding:
+        """That split on the mesh."""
+        return NamedSharding(self.mesh, self.spec(axes))
+
+    def divides(self, shape: Sequence[int]) -> bool:
+        """Whether all devices would get equally many rows of an array."""
+        return shape[-self.ndim] % self.devices == 0
 
 
 @lru_cache(maxsize=256)
-def on_each(
-    rows: RowSplit, function: Callable[..., Array], axes: int, added: int, *static: Any
-) -> Any:
-    """Apply a function to each device's rows of an array. The result has `added` more axes."""
+def on_each_device(
+    split: RowSplit, function: Callable[..., Array], *static: Any, axes_in: int, axes_out: int
+) -> Callable[[Array], Array]:
+    """Compile `function(array, *static)` to run on each device's rows of an array."""
     mapped = jax.shard_map(
         lambda part: function(part, *static),
-        mesh=rows.mesh,
-        in_specs=rows.spec(axes),
-        out_specs=rows.spec(axes + added),
+        mesh=split.mesh,
+        in_specs=split.spec(axes_in),
+        out_specs=split.spec(axes_out),
     )
     return jax.jit(mapped)
 
 
 @lru_cache(maxsize=256)
-def compile_loop(rows: RowSplit, program: Program, layout: Layout) -> Loop:
+def compile_loop(split: RowSplit, program: Program, layout: Layout) -> Loop:
     """The loop of a `JaxStencil` whose rows are split."""
-    total, reach, kind = layout.shape[0], program.reach[0], layout.boundary[0]
-    own = total // rows.devices
-    if own <= reach:
+    all_rows = layout.shape[0]
+    own_rows = all_rows // split.devices
+    reach = program.reach[0]
+    boundary = layout.boundary[0]
+    if own_rows <= reach:
         raise ValueError(
-            f"Each device has {own} rows, but needs more than the rule's reach of {reach}. Use "
-            "fewer devices."
+            f"Each device has {own_rows} rows, but needs more than the rule's reach of {reach}. "
+            "Use fewer devices."
         )
-    depth = max(1, min(DEPTH, own // max(reach, 1) // 8))
+    depth = max(1, min(MOST_DEPTH, own_rows // max(reach, 1) // _ROWS_PER_HALO_ROW))
     halo = depth * reach
-    local = replace(
-        layout, shape=(own + 2 * halo, *layout.shape[1:]), boundary=("fixed", *layout.boundary[1:])
+    # What lies beyond the halos does not matter.
+    local_layout = replace(
+        layout,
+        shape=(own_rows + 2 * halo, *layout.shape[1:]),
+        boundary=("fixed", *layout.boundary[1:]),
     )
-    sources = [source_of(row, total, kind) for row in range(-halo, total + halo)]
-    source_rows = np.array([-1 if row is None else row for row in sources])
-    onwards = [(i, (i + 1) % rows.devices) for i in range(rows.devices)]
+    sources = [source_of(row, all_rows, boundary) for row in range(-halo, all_rows + halo)]
+    all_sources = np.array([_ALWAYS_ZERO if row is None else row for row in sources])
 
     def on_device(
         elements: Array, scalars: Array, tables: Sequence[Array], start: Array, stop: Array
     ) -> Array:
-        first = lax.axis_index(rows.name) * own
-        mine = lax.dynamic_slice(source_rows, [first], [own + 2 * halo])
+        first_row = lax.axis_index(split.name) * own_rows
+        own_sources = lax.dynamic_slice(all_sources, [first_row], [own_rows + 2 * halo])
+
+        def with_boundary(plane: Array) -> Array:
+            """Mend the halos beyond the grid's ends, which were fetched as if it were periodic."""
+            if boundary == "periodic":
+                return plane
+            if boundary == "fixed":
+                return plane * (own_sources >= 0).reshape(-1, *[1] * (plane.ndim - 2))
+            return plane.take(own_sources - first_row + halo, axis=1, mode="clip")
+
+        def row_coordinates(indices: Array) -> Array:
+            """A halo row draws the random numbers of the row that it copies."""
+            return (indices + jnp.uint32(first_row + all_rows - halo)) % all_rows
 
         def one_step(step: Array, planes: list[Array]) -> list[Array]:
-            if kind == "fixed":
-                planes = [
-                    plane * (mine >= 0).reshape(-1, *[1] * (plane.ndim - 2)) for plane in planes
-                ]
-            elif kind != "periodic":
-                planes = [plane.take(mine - first + halo, axis=1, mode="clip") for plane in planes]
-            padded = [with_ghosts(plane, local, ghost_reach(program, local)) for plane in planes]
-            # A halo row draws the random numbers of the row that it copies.
-            return evaluate(
+            return evaluate_stencil(
                 program,
-                local,
-                padded,
-                scalars,
-                tables,
-                step,
-                lambda row: (row + jnp.uint32(first + total - halo)) % total,
+                local_layout,
+                [with_boundary(plane) for plane in planes],
+                scalars=scalars,
+                tables=tables,
+                step=step,
+                row_coordinates=row_coordinates,
             )
-
-        def exchanged(plane: Array) -> Array:
-            above = lax.ppermute(plane[:, own - halo :], rows.name, onwards)
-            below = lax.ppermute(plane[:, :halo], rows.name, [pair[::-1] for pair in onwards])
-            return jnp.concatenate([above, plane, below], axis=1)
 
         def one_pass(number: Array, planes: list[Array]) -> list[Array]:
             begin = start + number * depth
-            wide = list(map(exchanged, planes)) if halo else planes
-            wide = lax.fori_loop(begin, jnp.minimum(begin + depth, stop), one_step, wide)
-            return [plane[:, halo : halo + own] for plane in wide]
+            planes = [_with_halos(plane, split, halo) for plane in planes]
+            planes = lax.fori_loop(begin, jnp.minimum(begin + depth, stop), one_step, planes)
+            return [plane[:, halo : halo + own_rows] for plane in planes]
 
         passes = (stop - start + depth - 1) // depth
         return jnp.stack(lax.fori_loop(0, passes, one_pass, list(elements)))
 
-    split, everywhere = rows.spec(len(layout.elements)), PartitionSpec()
+    by_rows = split.spec(len(layout.elements))
+    everywhere = PartitionSpec()
     mapped = jax.shard_map(
         on_device,
-        mesh=rows.mesh,
-        in_specs=(split, *[everywhere] * 4),
-        out_specs=split,
+        mesh=split.mesh,
+        in_specs=(by_rows, everywhere, everywhere, everywhere, everywhere),
+        out_specs=by_rows,
         check_vma=False,
     )
     return jax.jit(mapped)
+
+
+def _with_halos(plane: Array, split: RowSplit, halo: int) -> Array:
+    """The halo exchange: add the nearest rows of both neighbours, in a ring of devices."""
+    if halo == 0:
+        return plane
+    downwards = [(device, (device + 1) % split.devices) for device in range(split.devices)]
+    upwards = [(receiver, sender) for sender, receiver in downwards]
+    above = lax.ppermute(plane[:, -halo:], split.name, downwards)
+    below = lax.ppermute(plane[:, :halo], split.name, upwards)
+    return jnp.concatenate([above, plane, below], axis=1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +14,11 @@ from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Stencil, Window
 from cagpu_backends.tallies import Watch, Watcher
 from cagpu_backends.xla import watching
-from cagpu_backends.xla.emitter import evaluate, ghost_reach, with_ghosts
+from cagpu_backends.xla.emitter import evaluate_stencil
 
 Loop = Callable[[Array, Array, list[Array], Array, Array], Array]
 """`loop(elements, scalars, tables, start, stop)` takes the steps from `start` up to `stop`."""
+_Carried = tuple[Array, watching.Kept]
 
 
 def assign(array: Array, window: Window, values: Array) -> Array:
@@ -33,8 +33,9 @@ def assign(array: Array, window: Window, values: Array) -> Array:
 
 
 def indexable(array: Array) -> Array:
-    """On a mesh with explicit axes, JAX does not slice across devices by itself."""
-    if not any(split := jax.typeof(array).sharding.spec):
+    """See `Backend.indexable`. On a mesh with explicit axes, JAX does not slice across devices."""
+    split = jax.typeof(array).sharding.spec
+    if not any(split):
         return array
     mesh = array.sharding.mesh
     automatic = Mesh(mesh.devices, mesh.axis_names, (AxisType.Auto,) * len(mesh.shape))
@@ -47,7 +48,7 @@ _update = jax.jit(lax.dynamic_update_slice, donate_argnums=0)
 class JaxStencil(Stencil):
     """An array of elements, which each call of a `Loop` replaces.
 
-    `zeros` makes the elements if none are written, and `placed` sends written ones to devices.
+    `zeros` makes the elements if none are written, and `distribute` sends written ones to devices.
     """
 
     def __init__(
@@ -56,10 +57,13 @@ class JaxStencil(Stencil):
         zeros: Callable[[], Array],
         layout: Layout,
         tables: Sequence[np.ndarray],
-        placed: Callable[[Array], Array] = lambda elements: elements,
+        distribute: Callable[[Array], Array] = lambda elements: elements,
     ) -> None:
-        self._loop, self._zeros, self._placed = loop, zeros, placed
-        self._layout, self._tables = layout, list(tables)
+        self._loop = loop
+        self._zeros = zeros
+        self._distribute = distribute
+        self._layout = layout
+        self._tables = list(tables)
         # One attribute, so that no interrupt can come between the elements and their count.
         self._state: tuple[Array, int] = jax.ShapeDtypeStruct(layout.elements, layout.dtype), 0
 
@@ -69,21 +73,24 @@ class JaxStencil(Stencil):
 
     def read(self, window: Window) -> Array:
         elements = self._state[0]
-        cut = [range(n)[part] != range(n) for n, part in zip(elements.shape, window, strict=False)]
-        if not any(cut):
+        is_cut = [
+            range(length)[part] != range(length)
+            for length, part in zip(elements.shape, window, strict=False)
+        ]
+        if not any(is_cut):
             return elements
-        split = jax.typeof(elements).sharding.spec
-        if any(name and is_cut for name, is_cut in zip(split, cut, strict=False)):
+        mesh_axes = jax.typeof(elements).sharding.spec
+        if any(name and cut for name, cut in zip(mesh_axes, is_cut, strict=False)):
             elements = indexable(elements)
         return elements[window]
 
     def write(self, window: Window, elements: Array) -> None:
-        self._state = assign(self._state[0], window, self._placed(elements)), self.steps
+        self._state = assign(self._state[0], window, self._distribute(elements)), self.steps
 
     def advance(self, steps: int, scalars: Array, every: int = 0, inputs: Array = None) -> Array:
         arguments = self._elements(), scalars, [inputs, *self._tables]
         if every:
-            elements, frames = _recorded(self._loop, steps // every, *arguments, every)
+            elements, frames = _record_frames(self._loop, steps // every, *arguments, every)
         else:
             elements, frames = self._loop(*arguments, 0, steps), None
         self._state = elements, self.steps + steps
@@ -91,20 +98,27 @@ class JaxStencil(Stencil):
 
     def watch(self, watch: Watch) -> Watcher:
         places = watching.places_of(self._layout, watch)
-        look = watching.looker(self._layout, watch.tallies, watch.planes)
-        before = None
+        look = watching.compile_look(self._layout, watch.tallies, watch.planes)
+        before: watching.Kept = None
 
         def watcher(frames: int, every: int, scalars: Array, backgrounds: np.ndarray) -> Array:
             nonlocal before
             if not frames:
                 before, sums = look(self._elements(), before, backgrounds[0], places)
-                return watching.on_host(sums[None])
-            arguments = self._elements(), scalars, [None, *self._tables], every
-            elements, before, sums = _watched(
-                self._loop, look, *arguments, before, backgrounds, places
+                return watching.join_bytes(sums[None])
+            elements, before, sums = _watch_frames(
+                self._loop,
+                look,
+                self._elements(),
+                scalars,
+                [None, *self._tables],
+                every,
+                before,
+                backgrounds,
+                places,
             )
             self._state = elements, self.steps + frames * every
-            return watching.on_host(sums)
+            return watching.join_bytes(sums)
 
         return watcher
 
@@ -117,7 +131,7 @@ class JaxStencil(Stencil):
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _recorded(
+def _record_frames(
     loop: Loop, frames: int, elements: Array, scalars: Array, tables: list[Array], every: Array
 ) -> tuple[Array, Array]:
     """The last elements, and those of each frame as `(planes, frames, groups, *space)`."""
@@ -131,26 +145,27 @@ def _recorded(
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _watched(
+def _watch_frames(
     loop: Loop,
-    look: Callable[..., Any],
+    look: watching.Look,
     elements: Array,
     scalars: Array,
     tables: list[Array],
     every: Array,
-    before: Any,
+    before: watching.Kept,
     backgrounds: Array,
-    places: Any,
-) -> tuple[Array, Any, Array]:
+    places: watching.Places,
+) -> tuple[Array, watching.Kept, Array]:
     """The last elements, what `look` keeps of them, and its sums for each frame."""
 
-    def one_frame(carried: tuple[Array, Any], frame: Array) -> tuple[tuple[Array, Any], Array]:
-        elements = loop(carried[0], scalars, tables, frame * every, (frame + 1) * every)
-        kept, sums = look(elements, carried[1], backgrounds[frame], places)
+    def one_frame(carried: _Carried, frame: Array) -> tuple[_Carried, Array]:
+        elements, before = carried
+        elements = loop(elements, scalars, tables, frame * every, (frame + 1) * every)
+        kept, sums = look(elements, before, backgrounds[frame], places)
         return (elements, kept), sums
 
-    (elements, before), sums = lax.scan(one_frame, (elements, before), jnp.arange(len(backgrounds)))
-    return elements, before, sums
+    (elements, kept), sums = lax.scan(one_frame, (elements, before), jnp.arange(len(backgrounds)))
+    return elements, kept, sums
 
 
 @lru_cache(maxsize=256)
@@ -162,8 +177,9 @@ def compile_loop(program: Program, layout: Layout) -> Loop:
         elements: Array, scalars: Array, tables: list[Array], start: Array, stop: Array
     ) -> Array:
         def one_step(step: Array, planes: list[Array]) -> list[Array]:
-            padded = [with_ghosts(plane, layout, ghost_reach(program, layout)) for plane in planes]
-            return evaluate(program, layout, padded, scalars, tables, step)
+            return evaluate_stencil(
+                program, layout, planes, scalars=scalars, tables=tables, step=step
+            )
 
         return jnp.stack(lax.fori_loop(start, stop, one_step, list(elements)))
 
