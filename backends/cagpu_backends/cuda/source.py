@@ -25,7 +25,7 @@ HELD = 2
 MOST_STEPS = 8
 MOST_CARRIED = 96
 MOST_OPERATIONS = 600
-# Longer walks gain nothing from unrolling, unless they are fused.
+# A walk of one step is unrolled if it has fewer instructions. Unrolling trades code for moves.
 _MOST_UNROLLED = 100
 
 _KERNEL = Template("""\
