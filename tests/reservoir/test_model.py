@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 import cagpu as ca
 from bench.reservoir import held_out, input_cells, plain_states
 from cagpu_backends.dispatch import backend_named
-from tests.grids import assert_same, soup
+from tests.grids import COMPILED, assert_same, in_forms, soup
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 REAL = np.random.default_rng(0).normal(size=(3, 40, 2))
@@ -40,6 +40,7 @@ def test_the_worked_example():
 
 
 @pytest.mark.parametrize("sequences", [1, 33])
+@in_forms(*COMPILED)
 def test_states_match_plain_numpy(backend, form, sequences, monkeypatch):
     monkeypatch.setattr(type(backend_named(backend.name)), "chunk_cells", 512 * 4 * sequences)
     x = soup((sequences, 8, 3))

@@ -28,7 +28,7 @@ _INSTALLED = (
 
 def chosen_folders(beside: Sequence[Path]) -> list[str]:
     """The folders that a user has pointed to: those `beside`, then those of GOLLY_RULES."""
-    return [*map(str, beside), *os.environ.get("GOLLY_RULES", "").split(os.pathsep)]
+    return [*map(str, beside), *filter(None, os.environ.get("GOLLY_RULES", "").split(os.pathsep))]
 
 
 def installed_folders() -> list[str]:
