@@ -200,7 +200,7 @@ def _label_lookup(
         parts=tuple(parts),
         table=entries[:-1],
         unknown=Part(counting(checked), holds_no_class.astype(np.uint8)),
-        beyond=int(entries[-1]),
+        fallback=int(entries[-1]),
     )
 
 
