@@ -17,10 +17,14 @@ _CHUNK = 1 << 20
 
 
 class Line(NamedTuple):
-    """A line without the space around it, counted from 1."""
+    """A line of a file: its number from 1, and its text without the space around it."""
 
     number: int
     text: str
+
+    def with_text(self, text: str) -> "Line":
+        """A part or another spelling of the line, which errors report under the same number."""
+        return Line(self.number, text)
 
 
 class LineError(ValueError):
@@ -35,10 +39,11 @@ def read_text(path: Path) -> str:
     """Read a text file, which may be gzipped, with a line feed at the end of each line."""
     with path.open("rb") as file:
         try:
-            zipped = file.peek(2).startswith(b"\x1f\x8b")
-            # In pieces, since `read` reserves all that it is asked for.
-            read = partial((gzip.GzipFile(fileobj=file) if zipped else file).read, _CHUNK)
-            data = b"".join(islice(iter(read, b""), MOST_TEXT // _CHUNK + 1))
+            is_zipped = file.peek(2).startswith(b"\x1f\x8b")
+            stream = gzip.GzipFile(fileobj=file) if is_zipped else file
+            # In chunks, since `read` reserves all that it is asked for.
+            chunks = iter(partial(stream.read, _CHUNK), b"")
+            data = b"".join(islice(chunks, MOST_TEXT // _CHUNK + 1))
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ValueError(f"the gzip data is damaged: {error}") from None
     if len(data) > MOST_TEXT:

@@ -9,15 +9,14 @@ import re
 
 import numpy as np
 
-from cagpu.patterns.contents import Contents
 from cagpu.patterns.pattern import from_points
 
 FORM = re.compile(r"x[spq]\d+_[0-9a-z_]+", re.ASCII | re.IGNORECASE)
 _STRIP = 5
 
 
-def read(code: str) -> Contents:
-    """Read a code that has the `FORM`."""
+def read(code: str) -> np.ndarray:
+    """Read a code that has the `FORM`, as cells `[row, column]`."""
     prefix, _, body = code.lower().partition("_")
     if "_" in body:
         raise ValueError("codes of several states are not supported; download its RLE")
@@ -32,7 +31,8 @@ def read(code: str) -> Contents:
         for bit in range(_STRIP)
         if int(character, 32) >> bit & 1
     ]
-    if prefix.startswith("xs") and int(prefix[2:]) != len(points):
+    is_still_life = prefix.startswith("xs")  # its number is then its population
+    if is_still_life and int(prefix[2:]) != len(points):
         raise ValueError(f"the code promises {prefix[2:]} cells, but has {len(points)}")
-    cells, _ = from_points(*np.array(points, int).reshape(-1, 2).T)
-    return Contents(cells)
+    cells, _ = from_points(np.array(points, int).reshape(-1, 2))
+    return cells

@@ -6,37 +6,46 @@ import numpy as np
 
 from cagpu.files import Line
 from cagpu.patterns import plaintext
-from cagpu.patterns.contents import Contents, integers, tagged
+from cagpu.patterns.contents import RawPattern, integers, tagged
 from cagpu.patterns.pattern import from_points
 
+_POSITION = re.compile(r"-?\d+\s+-?\d+")
 
-def read_blocks(lines: list[Line]) -> Contents:
-    """Read Life 1.05."""
-    blocks: list[tuple[list[int], list[Line]]] = [([0, 0], [])]
+
+def read_blocks(lines: list[Line]) -> RawPattern:
+    """Read Life 1.05, in which a line "#P x y" begins a block and places its top left corner."""
+    corners = [(0, 0)]
+    blocks: list[list[Line]] = [[]]
     for line in lines:
-        if start := tagged([line], "#P"):
-            blocks.append((integers(start[0], 2)[::-1] if start[0].text else [0, 0], []))
-        elif line.text and not line.text.startswith("#"):
-            blocks[-1][1].append(line)
-    points = np.concatenate(
-        [np.argwhere(plaintext.block(rows)) + corner for corner, rows in blocks]
-    )
-    return _contents(lines, points)
-
-
-def read_points(lines: list[Line]) -> Contents:
-    """Read Life 1.06."""
-    rows = [line._replace(text=text) for line in lines if (text := line.text.partition("#")[0])]
-    return _contents(
-        lines, np.array([integers(row, 2)[::-1] for row in rows], np.int64).reshape(-1, 2)
-    )
-
-
-def _contents(lines: list[Line], points: np.ndarray) -> Contents:
-    named = [
-        line
-        for line in tagged(lines, "#R")
-        if line.text and not re.fullmatch(r"-?\d+\s+-?\d+", line.text)
+        for position in tagged([line], "#P"):
+            corners.append(_point(position) if position.text else (0, 0))
+            blocks.append([])
+        if line.text and not line.text.startswith("#"):
+            blocks[-1].append(line)
+    points = [
+        np.argwhere(plaintext.block(rows)) + corner
+        for corner, rows in zip(corners, blocks, strict=True)
     ]
-    cells, origin = from_points(*points.T)
-    return Contents(cells, next(iter(named), None), origin)
+    return _with_rule(np.concatenate(points), lines)
+
+
+def read_points(lines: list[Line]) -> RawPattern:
+    """Read Life 1.06, which has a line "x y" for each live cell."""
+    uncommented = (line.with_text(line.text.partition("#")[0]) for line in lines)
+    points = [_point(line) for line in uncommented if line.text]
+    return _with_rule(np.array(points, np.int64).reshape(-1, 2), lines)
+
+
+def _point(line: Line) -> tuple[int, int]:
+    """Read "x y" as a row and a column."""
+    x, y = integers(line, 2)
+    return y, x
+
+
+def _with_rule(points: np.ndarray, lines: list[Line]) -> RawPattern:
+    """Join live cells `[cell, (row, column)]` to the rule. "#R" may give a position instead."""
+    rules = [
+        line for line in tagged(lines, "#R") if line.text and not _POSITION.fullmatch(line.text)
+    ]
+    cells, origin = from_points(points)
+    return RawPattern(cells, rule=rules[0] if rules else None, origin=origin)

@@ -1,11 +1,12 @@
 """Read a pattern file of any format, which shows in its first bytes or lines."""
 
+import errno
 import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,20 +22,28 @@ from cagpu.files import (
 )
 from cagpu.patterns import apgcodes, images, life, macrocell, mcell, plaintext, rle, tables
 from cagpu.patterns.classics import CLASSICS
-from cagpu.patterns.contents import Contents, rule_with_topology, split_topology
+from cagpu.patterns.contents import RawPattern, rule_with_topology, split_topology
 from cagpu.patterns.pattern import Pattern, Topology, require_cells
 from cagpu.pixels.reading import SIGNATURES
 from cagpu.rules import resolve
 from cagpu.rules.rule import Rule
 from cagpu_backends.dispatch import backend_of
 
-_TITLES: dict[str, Callable[[list[Line]], Contents]] = {
+Reader = Callable[[list[Line]], RawPattern]
+
+NPY = b"\x93NUMPY"
+# Formats that name themselves in a line near the top.
+_READERS_BY_TITLE: dict[str, Reader] = {
     r"\[M2\]": macrocell.read,
     r"#Life\s*1\.05": life.read_blocks,
     r"#Life\s*1\.06": life.read_points,
     r"#MCell": mcell.read,
 }
-NPY = b"\x93NUMPY"
+_REFUSALS_BY_TITLE = {
+    r"ncols\s+\d+$": "an ESRI ASCII grid (.asc) is not supported. Remove the lines above its "
+    "numbers, or save it as a TIFF",
+    r"3D\s+version=": "Golly's RLE3 is not supported. Save a three-dimensional grid as .npy",
+}
 _ROW_OF_NUMBERS = re.compile(r'[\d\s,;."e+-]*\d[\s,;"]*')
 # No file name is likely to have a line break, an RLE header, or only runs with a row's end.
 _PATTERN_TEXT = re.compile(r"(?s:.*[\r\n].*)|\s*[xX]\s*=.*|(?=.*[$!])[\d\sbo.$!A-Xp-y]+")
@@ -54,48 +63,66 @@ def read_pattern(
     palette : list of colours, optional
         For a picture, the colour of each state, such as ``["white", "black"]``.
 
+    Returns
+    -------
+    Pattern
+        Its cells have shape (rows, columns), unless a .npy file has more axes.
+
     Examples
     --------
     >>> read_pattern("glider")
     <Pattern of shape (3, 3), population 5 under B3/S23>
     """
-    given, topology = rule_with_topology(rule)
-    pattern = None if os.path.isfile(path) else _without_file(os.fspath(path), given)
-    pattern = pattern or _from_file(Path(path), given, palette)
+    given_rule, topology = rule_with_topology(rule)
+    pattern = None if os.path.isfile(path) else _without_file(os.fspath(path), given_rule)
+    if pattern is None:
+        with naming(Path(path)):
+            pattern = _from_file(Path(path), given_rule, palette)
     if palette is not None and not pattern.legend:
         raise ValueError("A palette is for a picture of 256 colours at most, unlike this pattern.")
     return replace(pattern, topology=topology) if topology else pattern
 
 
 def _without_file(text: str, rule: Rule | None) -> Pattern | None:
-    if classic := CLASSICS.get(text.lower()):
-        return parse(classic, rule)
+    """The pattern that a name, an apgcode or pasted text stands for; None if it is a path."""
+    if text.lower() in CLASSICS:
+        return parse(CLASSICS[text.lower()], rule)
     if apgcodes.FORM.fullmatch(text):
         with naming(text[:40]):
-            return Pattern(apgcodes.read(text).cells, rule)
+            return Pattern(apgcodes.read(text), rule)
     if _PATTERN_TEXT.fullmatch(text):
         with naming("The pattern's text"):
             return parse(with_line_feeds(text), rule)
     if not os.path.exists(text) and not Path(text).suffix:
-        raise FileNotFoundError(
-            2, f"No such file, nor one of the patterns {', '.join(CLASSICS)}", text
-        )
+        message = f"No such file, nor one of the patterns {', '.join(CLASSICS)}"
+        raise FileNotFoundError(errno.ENOENT, message, text)
     return None
 
 
 def _from_file(path: Path, rule: Rule | None, palette: Any) -> Pattern:
-    with naming(path):
-        start = first_bytes(path)
-        if start.startswith(NPY):
+    match kind_of(path):
+        case "npy":
             return _whole_grid(read_npy(path), rule)
-        if start.startswith(SIGNATURES):
+        case "picture":
             picture = images.read_pictures([path], rule=rule, palette=palette, single=True)
             return replace(_whole_grid(picture.frames[0], rule), legend=picture.legend)
-        if start.startswith(b"PK\3\4"):
+        case "zip":
             raise ValueError("it is a zip archive; unpack it, and name a file inside")
-        if start[4:8] == b"ftyp":
+        case "video":
             raise ValueError("video blurs colours, so they are no states; use a GIF")
-        return parse(read_text(path), rule, path)
+    return parse(read_text(path), rule, path)
+
+
+def kind_of(path: Path) -> Literal["npy", "picture", "zip", "video", "text"]:
+    """What a file's first bytes show it to be. A pipe counts as text."""
+    start = first_bytes(path)
+    if start.startswith(NPY):
+        return "npy"
+    if start.startswith(SIGNATURES):
+        return "picture"
+    if start.startswith(b"PK\3\4"):
+        return "zip"
+    return "video" if start[4:8] == b"ftyp" else "text"
 
 
 def first_bytes(path: Path) -> bytes:
@@ -115,66 +142,101 @@ def read_npy(path: Path) -> np.ndarray:
 
 
 def parse(text: str, rule: Rule | None = None, path: Path | None = None) -> Pattern:
-    """Read the text of a pattern file. A `rule` takes the place of the one that it names."""
-    lines = [line for line in numbered_lines(text) if not line.text.startswith("```")]
-    if "." in text and all(re.fullmatch(r"[.#]*|!.*", line.text) for line in lines):  # drawn with #
-        lines = [line._replace(text=line.text.replace("#", "O")) for line in lines]
-    read = _reader_of(lines, path)
-    if not read:
+    """Read the text of a pattern file: find its format, read the cells, and look up the rule.
+
+    A given `rule` takes the place of the one that the text names. The `path` that the text came
+    from hints at the format, and says where to look for a rule's file.
+    """
+    lines = _pattern_lines(text)
+    reader = _reader_of(lines, path)
+    if reader is None:
         return _whole_grid(tables.read(text), rule)
-    contents = read(lines)
-    named, topology = contents.rule or contents.topology, None
-    if named:
-        try:
-            name, topology = split_topology(named.text if contents.rule else f":{named.text}")
-            rule = rule or (_rule(name, contents, path) if name else None)
-        except ValueError as error:
-            raise LineError(named, str(error)) from None
-    if topology and contents.true_states:
-        topology = replace(topology, is_gollys=False)
-    return Pattern(contents.cells, rule, contents.origin, contents.generation, topology)
+    raw = reader(lines)
+    topology = _topology_in(raw)
+    return Pattern(
+        cells=raw.cells,
+        rule=rule or _rule_in(raw, path),
+        origin=raw.origin,
+        generation=raw.generation,
+        topology=topology,
+    )
 
 
 def is_table(text: str, path: Path) -> bool:
     """Whether the text of a file is a table of numbers."""
-    return _reader_of(numbered_lines(text), path) is None
+    return _reader_of(_pattern_lines(text), path) is None
 
 
-def _reader_of(lines: list[Line], path: Path | None) -> Callable[[list[Line]], Contents] | None:
+def _pattern_lines(text: str) -> list[Line]:
+    """The lines of a text, without the code fence that it may have been copied with."""
+    return [line for line in numbered_lines(text) if not line.text.startswith("```")]
+
+
+def _reader_of(lines: list[Line], path: Path | None) -> Reader | None:
     """The reader for a text, as its first lines show; None for a table of numbers."""
     for line in lines[:100]:
-        for title, read in _TITLES.items():
+        for title, reader in _READERS_BY_TITLE.items():
             if re.match(title, line.text, re.IGNORECASE):
-                return read
-    data = [line.text for line in lines if line.text and not line.text.startswith("#")]
-    if not data:
+                return reader
+    if plaintext.is_drawn_with_hashes(lines):
+        return plaintext.read_hashes
+
+    body = [line.text for line in lines if line.text and not line.text.startswith("#")]
+    if not body:
         raise ValueError("it is empty, or has only comments")
+    for title, refusal in _REFUSALS_BY_TITLE.items():
+        if re.match(title, body[0], re.IGNORECASE):
+            raise ValueError(refusal)
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]} if path else set()
-    if suffixes.intersection(tables.SUFFIXES) or all(map(_ROW_OF_NUMBERS.fullmatch, data[:3])):
+    if suffixes.intersection(tables.SUFFIXES) or all(map(_ROW_OF_NUMBERS.fullmatch, body[:3])):
         if suffixes & {".lif", ".life"}:
             raise ValueError("a list of live cells must begin with the line '#Life 1.06'")
         return None
-    has_plaintext_comment = data[0].startswith("!") and data != ["!"]  # that is an empty RLE
-    is_drawn = all(map(plaintext.ROW.fullmatch, data[:2])) and not any("$" in each for each in data)
-    return plaintext.read if has_plaintext_comment or is_drawn else rle.read
+    return plaintext.read if plaintext.is_plaintext(body) else rle.read
 
 
-def _rule(name: str, contents: Contents, path: Path | None) -> Rule:
-    rule = resolve.rule_named(name, [path.parent] if path else [])
-    if re.fullmatch(r"[wW]\d*[02468]", name) and not contents.one_dimensional:
-        # Golly draws an elementary rule down the plane: a dead cell follows the three above it.
-        number, offsets = int(name[1:]), [(-1, 1), (-1, 0), (-1, -1), (0, 0)]
-        return Rule.from_table(offsets, [number >> pattern & 1 for pattern in range(8)] + [1] * 8)
+def _topology_in(raw: RawPattern) -> Topology | None:
+    """The finite grid that follows the rule, as in B3/S23:T30,20, if there is one."""
+    if raw.rule is None:
+        return None
+    try:
+        _, topology = split_topology(raw.rule.text)
+    except ValueError as error:
+        raise LineError(raw.rule, str(error)) from None
+    return replace(topology, is_gollys=False) if topology and raw.has_true_states else topology
+
+
+def _rule_in(raw: RawPattern, path: Path | None) -> Rule | None:
+    """The rule that a file names, if any. Its definition may lie beside the file."""
+    if raw.rule is None:
+        return None
+    name, _ = split_topology(raw.rule.text)
+    if not name:
+        return None
+    try:
+        rule = resolve.rule_named(name, [path.parent] if path else [])
+    except ValueError as error:
+        raise LineError(raw.rule, str(error)) from None
+    if re.fullmatch(r"[wW]\d*[02468]", name) and not raw.is_one_dimensional:
+        return _drawn_down_the_plane(int(name[1:]))
     return rule
+
+
+def _drawn_down_the_plane(wolfram_code: int) -> Rule:
+    """Golly's meaning of W110: a dead cell follows the three above it, and a live one stays."""
+    offsets = [(-1, 1), (-1, 0), (-1, -1), (0, 0)]
+    if_dead = [wolfram_code >> above & 1 for above in range(8)]
+    if_alive = [1] * 8
+    return Rule.from_table(offsets, if_dead + if_alive)
 
 
 def _whole_grid(values: np.ndarray, rule: Rule | None) -> Pattern:
     """An array is a whole grid, which wraps as it does in `evolve`."""
     require_cells(values.shape)
+    states = rule.states if rule else 256
     try:
-        cells = np.array(
-            as_cells(backend_of(), values, rule.states if rule else 256, rule or "a grid"), ndmin=2
-        )
+        checked = as_cells(backend_of(), values, states, rule or "a grid")
     except TypeError as error:
         raise ValueError(str(error)) from None
+    cells = np.array(checked, ndmin=2)  # a copy, since the values may map a file
     return Pattern(cells, rule, topology=Topology("periodic", cells.shape[-2:]))

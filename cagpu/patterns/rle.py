@@ -1,16 +1,19 @@
 """RLE, with Golly's extensions for many states, position, generation and topology."""
 
 import re
+from dataclasses import dataclass
 from typing import BinaryIO
 
 from cagpu.files import Line, LineError
 from cagpu.patterns import runs
-from cagpu.patterns.contents import Contents, integers, tagged
+from cagpu.patterns.contents import RawPattern, integers, tagged
 from cagpu.patterns.pattern import Pattern
 from cagpu.rules.rule import Rule
 
 _HEADER = re.compile(
-    r"x\s*=\s*(-?\d{1,18})\s*,?\s*y\s*=\s*(-?\d{1,18})\s*,?\s*(?:rule\s*=(.+))?", re.IGNORECASE
+    r"x\s*=\s*(?P<width>-?\d{1,18})\s*,?\s*y\s*=\s*(?P<height>-?\d{1,18})\s*,?\s*"
+    r"(?:rule\s*=(?P<rule>.+))?",
+    re.IGNORECASE,
 )
 # Cells on the header's line begin with the first word that could be no part of a rule's name.
 _RUNS = r"[\dbo.$A-Xp-y]*"
@@ -20,10 +23,50 @@ _CELLS_AFTER_HEADER = re.compile(
 _COMMENT = re.compile(r"(?<![Nn])#|\s#")  # N# is a neighbourhood
 
 
-def read(lines: list[Line]) -> Contents:
+@dataclass(frozen=True, kw_only=True)
+class _Sections:
+    """The lines of an RLE file, sorted by what they hold."""
+
+    comments: list[Line]
+    header: Line | None
+    body: list[Line]
+    """The runs, up to the "!"."""
+    has_end_mark: bool
+
+
+def read(lines: list[Line]) -> RawPattern:
     """Read the comments, the header and the runs."""
-    header, comments, is_closed = None, [], False
+    sections = _sections_of(lines)
+    shape, header_rule = _read_header(sections.header) if sections.header else ((1, 1), None)
+    body = sections.body
+    if not body:
+        raise ValueError("it has no cells; it may have been cut short")
+    if _is_upper_cased(sections.header, body):
+        body = [line.with_text(line.text.lower()) for line in body]
+
+    extras = _extras(sections.comments)
+    origin = None
+    if "pos" in extras:
+        x, y = integers(extras["pos"], 2)
+        origin = (y, x)
+    generation = 0
+    if "gen" in extras:  # Golly puts commas between its thousands
+        (generation,) = integers(extras["gen"].with_text(extras["gen"].text.replace(",", "")), 1)
+    return RawPattern(
+        cells=runs.decode(body, shape, has_end_mark=sections.has_end_mark),
+        rule=header_rule or _rule_in_comments(sections.comments, extras),
+        origin=origin,
+        generation=generation,
+        is_one_dimensional="dim" in extras,
+        has_true_states="states" in extras,
+    )
+
+
+def _sections_of(lines: list[Line]) -> _Sections:
+    comments: list[Line] = []
     body: list[Line] = []
+    header = None
+    end_mark = ""
     for line in lines:
         if line.text.startswith("#"):
             comments.append(line)
@@ -31,45 +74,40 @@ def read(lines: list[Line]) -> Contents:
         if not header and not body and re.match(r"x\s*=", line.text, re.IGNORECASE):
             header, line = _split_header(line)
         if line.text:
-            text, end, _ = re.split(r"\s#", line.text)[0].partition("!")
-            body.append(Line(line.number, text))
-            if is_closed := bool(end):
-                break
-    # "#r" names a rule, but "#R" gives a position.
-    rule = next(
-        (Line(each.number, each.text[2:]) for each in comments if each.text.startswith("#r ")), None
-    )
-    size = (1, 1)
-    if header:
-        if not (match := _HEADER.fullmatch(header.text)):
-            raise LineError(header, "the header should read like 'x = 3, y = 3, rule = B3/S23'")
-        size = (int(match[2]), int(match[1]))
-        rule = Line(header.number, match[3].rstrip(", ")) if match[3] else rule
-    if not body:
-        raise ValueError("it has no cells; it may have been cut short")
-    if _is_upper_cased(header, body):
-        body = [line._replace(text=line.text.lower()) for line in body]
-    extras = _extras(comments)
-    x, y = integers(extras["pos"], 2) if "pos" in extras else (0, 0)
-    generation = extras.get("gen", Line(0, "0"))
-    return Contents(
-        cells=runs.decode(body, size, is_closed),
-        rule=rule,
-        origin=(y, x) if "pos" in extras else None,
-        generation=integers(generation._replace(text=generation.text.replace(",", "")), 1)[0],
-        one_dimensional="dim" in extras,
-        true_states="states" in extras,
-        topology=extras.get("grid"),
-    )
+            uncommented = re.split(r"\s#", line.text)[0]
+            text, end_mark, _ = uncommented.partition("!")
+            body.append(line.with_text(text))
+        if end_mark:
+            break
+    return _Sections(comments=comments, header=header, body=body, has_end_mark=bool(end_mark))
 
 
 def _split_header(line: Line) -> tuple[Line, Line]:
     """The header, and any cells that follow it on its line, as when RLE is pasted."""
     text = _COMMENT.split(line.text)[0].strip()
-    start = _CELLS_AFTER_HEADER.search(text)
-    if not start or not _HEADER.fullmatch(text[: start.start()]):
-        return line._replace(text=text), line._replace(text="")
-    return line._replace(text=text[: start.start()]), line._replace(text=text[start.end() :])
+    gap = _CELLS_AFTER_HEADER.search(text)
+    if gap and _HEADER.fullmatch(text[: gap.start()]):
+        return line.with_text(text[: gap.start()]), line.with_text(text[gap.end() :])
+    return line.with_text(text), line.with_text("")
+
+
+def _read_header(header: Line) -> tuple[tuple[int, int], Line | None]:
+    """The shape that a header declares, and its rule if it has one."""
+    match = _HEADER.fullmatch(header.text)
+    if not match:
+        raise LineError(header, "the header should read like 'x = 3, y = 3, rule = B3/S23'")
+    shape = int(match["height"]), int(match["width"])
+    rule = header.with_text(match["rule"].rstrip(", ")) if match["rule"] else None
+    return shape, rule
+
+
+def _rule_in_comments(comments: list[Line], extras: dict[str, Line]) -> Line | None:
+    """The rule after "#r" ("#R" gives a position), or else a topology that has no rule."""
+    for line in comments:
+        if line.text.startswith("#r "):
+            return line.with_text(line.text.removeprefix("#r"))
+    grid = extras.get("grid")
+    return grid.with_text(f":{grid.text}") if grid else None
 
 
 def _extras(comments: list[Line]) -> dict[str, Line]:
@@ -78,15 +116,15 @@ def _extras(comments: list[Line]) -> dict[str, Line]:
     for line in tagged(comments, "#CXRLE"):
         tidy = re.sub(r" ?([=,]) ?", r"\1", " ".join(line.text.split()))
         for key, value in re.findall(r"(\w+)=(\S+)", tidy):
-            extras[key.lower()] = Line(line.number, value)
+            extras[key.lower()] = line.with_text(value)
     return extras
 
 
 def _is_upper_cased(header: Line | None, body: list[Line]) -> bool:
     """Whether a header in capitals shows that B and O are b and o, not states 2 and 15."""
-    return bool(header and header.text.startswith("X")) and all(
-        re.fullmatch(r"[\dBO$\s]*", line.text) for line in body
-    )
+    if not header or not header.text.startswith("X"):
+        return False
+    return all(re.fullmatch(r"[\dBO$\s]*", line.text) for line in body)
 
 
 def can_name(rule: Rule) -> bool:
@@ -102,14 +140,18 @@ def write(file: BinaryIO, pattern: Pattern) -> None:
     """Write a pattern with all that is known of it."""
     states = pattern.rule.states if pattern.rule else int(pattern.cells.max()) + 1
     file.write(_header(pattern, states).encode())
-    file.write(b"" if pattern.cells.any() else b"\n")
+    if not pattern.cells.any():  # otherwise the first run begins a new line
+        file.write(b"\n")
     file.writelines(runs.encode(pattern.cells, two_states=states <= 2))
 
 
 def _header(pattern: Pattern, states: int) -> str:
     """Golly reads Pos and Gen in a #CXRLE line, and passes over the other keys."""
-    (height, width), rule, topology = pattern.cells.shape, pattern.rule, pattern.topology
-    header, extras = f"x = {width}, y = {height}", []
+    height, width = pattern.cells.shape
+    rule = pattern.rule
+    topology = pattern.topology
+    header = f"x = {width}, y = {height}"
+    extras = []
     if pattern.origin:
         extras.append(f"Pos={pattern.origin[1]},{pattern.origin[0]}")
     if pattern.generation:

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from cagpu.files import LineError
+from cagpu.files import Line, LineError
 from cagpu.patterns import fields
 from cagpu.patterns.pattern import Pattern
 
@@ -15,54 +15,78 @@ SUFFIXES = (".csv", ".tsv")
 _ALL_STATES = "# states"
 # So many numbers in a row count up by chance in one table of 81 at most.
 _SURELY_LABELS = 4
+_COORDINATES = ({"x", "y"}, {"row", "col"}, {"row", "column"})
 
 
 def read(text: str, *, gaps: bool = False) -> np.ndarray:
-    """Read a table of cells, below any titles and names. With `gaps`, a missing cell is NaN."""
-    lines = [line for line in map(str.strip, text.split("\n")) if line]
-    numbers = _plain_numbers([line for line in lines if not fields.SKIPPED.match(line)])
+    """Read cells `[row, column]`, below any titles and names. With `gaps`, missing ones are NaN."""
+    lines = [line for line in fields.table_lines(text) if line.text]
+    numbers = _plain_numbers(lines)
     if numbers is None:
-        numbers = _any_numbers(fields.split(text), gaps)
-    if _ALL_STATES not in lines and (doubt := _doubt(numbers, lines)):
+        table = fields.split(text)
+        rows, columns = _rows_and_columns(table)
+        numbers = table.numbers(rows, columns)
+        lines = [table.lines[row] for row in rows]
+        is_incomplete = np.isnan(numbers).any(axis=1)
+        if not gaps and is_incomplete.any():
+            raise LineError(lines[is_incomplete.argmax()], "a cell is missing; fill it in")
+    _require_one_grid(lines)
+    doubt = _doubt(numbers, (line.text.strip() for line in lines))
+    if doubt and _ALL_STATES not in map(str.strip, text.split("\n")):
         raise ValueError(f"{doubt}. If they are states, add the line '{_ALL_STATES}'")
     return numbers
 
 
-def _plain_numbers(lines: list[str]) -> np.ndarray | None:
+def _plain_numbers(lines: list[Line]) -> np.ndarray | None:
     """Most tables hold nothing but digits, and NumPy reads those before pandas is imported."""
-    if lines and not "".join(lines).encode().translate(None, b"0123456789;\t|, "):
-        delimiter = (fields.delimiter_of(lines) or " ").strip(" ") or None
+    texts = [line.text.strip() for line in lines]
+    other_characters = "".join(texts).encode().translate(None, b"0123456789;\t|, ")
+    if texts and all(texts) and not other_characters:
+        delimiter = fields.delimiter_of(texts)
         with suppress(ValueError, OverflowError):
-            return np.loadtxt(lines, int, delimiter=delimiter, ndmin=2)
+            return np.loadtxt(
+                texts, int, delimiter=None if delimiter == " " else delimiter, ndmin=2
+            )
     return None
 
 
-def _any_numbers(table: fields.Fields, gaps: bool) -> np.ndarray:
-    filled = np.flatnonzero(~table.is_blank)
+def _rows_and_columns(table: fields.Fields) -> tuple[np.ndarray, np.ndarray]:
+    """Where the cells are: below the names, beside an index, and inside any empty margins."""
     if not table.is_number.any():
         raise ValueError("it holds no numbers")
-    first = int(table.is_value.any(axis=1).argmax())
-    # pandas heads its index with an empty field, and numbers columns that have no names.
-    labels = ["", *map(str, range(table.widths[first] - 1))]
-    if (
-        len(labels) > 1
-        and table.text[first, : len(labels)].tolist() == labels
-        and first < filled[-1]
-    ):
+    first = int(table.holds_values.argmax())
+    if table.is_numbered_header(first):
         first += 1
-    rows = filled[filled >= first]
-    if gaps:  # a row of empty fields is then a row of missing cells
-        rows = rows[0] + np.flatnonzero(table.widths[rows[0] : rows[-1] + 1])
-    columns = np.arange(np.flatnonzero(~table.is_empty[rows].all(axis=0))[-1] + 1)
-    header = filled[filled < first][-1:]
-    has_index = (len(header) and table.is_empty[header[0], 0]) or table.is_word[rows, 0].all()
-    if has_index and len(columns) > 1:
-        columns = columns[1:]
-    numbers = table.numbers(rows, columns)
-    if not gaps and np.isnan(numbers).any():
-        row = rows[np.isnan(numbers).any(axis=1).argmax()]
-        raise LineError(table.lines[row], "a cell is missing; fill it in")
-    return numbers
+    filled = np.flatnonzero(~table.is_blank)
+    above, below = filled[filled < first], filled[filled >= first]
+    rows = np.arange(below[0], below[-1] + 1)
+    rows = rows[table.widths[rows] > 0]  # a row of empty fields is a row of missing cells
+    width = np.flatnonzero(~table.is_empty[rows].all(axis=0))[-1] + 1
+
+    names = [name.lower() for name in table.text[above[-1], :width]] if len(above) else []
+    if len(names) <= 3 and set(names[:2]) in _COORDINATES:
+        raise LineError(
+            table.lines[above[-1]],
+            "it lists the positions of cells. Give a grid of states, or a Life 1.06 file",
+        )
+    is_named_index = bool(names) and fields.names_an_index(names[0])
+    is_value = table.is_amount | table.is_gap | table.is_failure
+    has_index = width > 1 and (is_named_index or not is_value[rows, 0].any())
+    return rows, np.arange(1 if has_index else 0, width)
+
+
+def _require_one_grid(lines: list[Line]) -> None:
+    """Refuse rows that blank lines or comments divide into blocks of one height, like frames."""
+    starts = np.flatnonzero(np.diff([line.number for line in lines]) > 1) + 1
+    heights = np.diff([0, *starts, len(lines)])
+    if len(heights) > 1 and heights[0] > 1 and (heights[:-1] == heights[0]).all():
+        is_cut_short = len(heights) > 2 and heights[-1] < heights[0]
+        if heights[-1] == heights[0] or is_cut_short:
+            raise LineError(
+                lines[starts[0]],
+                f"another block of {heights[0]} rows begins here, like a second frame. Give each "
+                "frame a file of its own or, for one grid, remove the lines between its rows",
+            )
 
 
 def _doubt(numbers: np.ndarray, lines: Iterable[str]) -> str | None:
@@ -70,21 +94,30 @@ def _doubt(numbers: np.ndarray, lines: Iterable[str]) -> str | None:
     if numbers.shape[1] == 1 and any(re.fullmatch(r"0\d+|[01]{2,}", line) for line in lines):
         return "each number could be a row of digits; put commas between cells"
     for name, table in (("row", numbers), ("column", numbers.T)):
-        first, rest = table[0], table[1:]
-        counts_up = first[0] in (0, 1) and (np.diff(first.astype(float)) == 1).all()
-        if (
-            counts_up
-            and rest.size
-            and (len(first) >= _SURELY_LABELS or first[-1] > rest.max() + 1.0)
-        ):
+        if len(table) > 1 and _look_like_labels(table[0].astype(float), table[1:]):
             return f"its first {name} looks like labels (0, 1, 2, ...); leave out header and index"
     return None
+
+
+def _look_like_labels(first: np.ndarray, others: np.ndarray) -> bool:
+    """Whether numbers count from 0 or 1, or go in even steps beyond all the `others`."""
+    steps = np.diff(first)
+    counts = first[0] in (0, 1) and (steps == 1).all()
+    if counts and len(first) >= _SURELY_LABELS:
+        return True
+    excess = first.max() - np.fmax.reduce(others, axis=None)
+    if len(first) < 3:
+        return bool(counts and excess > 1)
+    is_even = steps[0] != 0 and (steps == steps[0]).all()
+    return bool(is_even and excess > (0 if counts else 1))
 
 
 def write(file: BinaryIO, pattern: Pattern) -> None:
     """Write the cells alone, with commas."""
     if _doubt(pattern.cells, map(str, pattern.cells[:, 0])):
         file.write(f"{_ALL_STATES}\n".encode())
+    # NumPy pads the shorter texts with zero bytes.
     texts = np.array([b"%d," % state for state in range(int(pattern.cells.max()) + 1)])
     for row in pattern.cells:
-        file.write(texts.take(row).tobytes().replace(b"\0", b"")[:-1] + b"\n")
+        line = texts.take(row).tobytes().replace(b"\0", b"")
+        file.write(line.removesuffix(b",") + b"\n")

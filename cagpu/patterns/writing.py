@@ -35,26 +35,35 @@ def write_pattern(path: PathLike, cells: Any, rule: resolve.RuleLike | None = No
     Parameters
     ----------
     path : path
+        Its ending chooses the format.
     cells : array of any backend, or Pattern
-        RLE also keeps a Pattern's rule, position, generation and topology.
+        Of shape (rows, columns) or (columns,); .npy takes any shape. RLE also keeps a Pattern's
+        rule, position, generation and topology.
     rule : optional
-        RLE names it, and PNG uses its colours.
+        RLE names it, and PNG uses its colours. It takes the place of a Pattern's rule.
     """
-    given, topology = rule_with_topology(rule)
-    is_pattern = isinstance(cells, Pattern)
-    found = given or (cells.rule if is_pattern else None)
-    states = found.states if found else 256
-    grid = cells.cells if is_pattern else cells
-    grid = as_cells(backend_of(), grid, states, found or "a grid", "cells")
-    suffix = checked_suffix(path, grid.ndim, int(grid.max()) + 1, found)
-    pattern = replace(cells, rule=found) if is_pattern else Pattern(grid, found)
+    known_rule, topology = rule_with_topology(rule)
+    if isinstance(cells, Pattern):
+        known_rule = known_rule or cells.rule
+    grid = as_cells(
+        backend_of(),
+        cells.cells if isinstance(cells, Pattern) else cells,
+        known_rule.states if known_rule else 256,
+        known_rule or "a grid",
+        name="cells",
+    )
+    suffix = checked_suffix(path, grid.ndim, states=int(grid.max()) + 1, rule=known_rule)
+    if isinstance(cells, Pattern):
+        pattern = cells.with_rule(known_rule)
+    else:
+        pattern = Pattern(grid, known_rule)
     if topology:
         pattern = replace(pattern, topology=replace(topology, is_gollys=False))
     with writing(path) as file:
         if suffix == ".npy":
             np.save(file, grid)
         elif Path(path).suffix.lower() == ".gz":
-            with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
+            with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as zipped:
                 _WRITERS[suffix](cast(BinaryIO, zipped), pattern)
         else:
             _WRITERS[suffix](file, pattern)
@@ -63,10 +72,14 @@ def write_pattern(path: PathLike, cells: Any, rule: resolve.RuleLike | None = No
 def checked_suffix(
     path: PathLike, ndim: int, states: int, rule: Rule | None, others: Sequence[str] = ()
 ) -> str:
-    """The format of a file name, if it can hold such cells. The caller also writes `others`."""
+    """The suffix that chooses a file's format, which must be able to hold such cells.
+
+    An error also lists the `others`: suffixes that the caller writes by itself.
+    """
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix not in (_TEXT if name.endswith(".gz") else (*_WRITERS, ".npy")):
+    allowed = _TEXT if name.endswith(".gz") else (*_WRITERS, ".npy")
+    if suffix not in allowed:
         endings = ", ".join([".png", *others])
         raise ValueError(
             f"{path}: end the name in .rle, .cells or .csv (each also with .gz), {endings} or .npy."
@@ -88,6 +101,7 @@ def checked_suffix(
 
 
 def _would_read_as(path: PathLike, rule: Rule) -> Rule:
+    """The rule that a reader of the file would find under this rule's name."""
     try:
         return resolve.rule_named(str(rule), [Path(path).parent])
     except ValueError:  # the reader will ask for the rule's file

@@ -100,3 +100,49 @@ def test_bad_tables_and_options_name_their_cause(refusal, weather, line, cause):
     Path("commas.csv").write_text("0,64\n0,27\n")
     Path("gap.csv").write_text("a,b\n1,1\n2,\n3,1\n")
     assert cause in refusal(f"reservoir {line}")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--header",
+        "--warmup 3",
+        "--out p.csv",
+        "train.csv --horizon 1 --trials 5",
+        "train.csv --model m.npz --score --ridge 5",
+        "train.csv --model m.npz --score --width 40",
+        "train.csv --model m.npz --score --refit",
+        "train.csv --model m.npz --out p.csv --warmup 3",
+    ],
+)
+def test_no_option_is_ignored(refusal, weather, line):
+    last_option = [word for word in line.split() if word.startswith("--")][-1]
+    assert f"{last_option} does not go with" in refusal(f"reservoir {line}")
+
+
+def test_a_model_remembers_columns_that_have_only_numbers(cagpu, refusal, weather):
+    train, _ = weather
+    train[["rain", "temp"]].to_csv("bare.csv", header=False, index=False)
+    fit = cagpu("reservoir bare.csv --columns 2 --targets 1 --size 2x4 --model m.npz")
+    scored = cagpu("reservoir bare.csv --model m.npz --score")
+    assert (fit["columns"], fit["targets"]) == (scored["columns"], scored["targets"]) == ([2], [1])
+    assert scored["score"] == pytest.approx(fit["training_score"])
+    cagpu("reservoir train.csv --columns rain,temp --horizon 1 --size 1x2 --model named.npz")
+    assert "no column 'rain'" in refusal("reservoir bare.csv --model named.npz --score")
+    cagpu("reservoir bare.csv bare.csv --horizon 1 --size 1x2 --model two.npz")
+    assert "a file of their own" in refusal("reservoir bare.csv --model two.npz --score")
+
+
+def test_two_files_are_paired_by_their_dates(cagpu, refusal, weather):
+    train, _ = weather
+    train[["date", "temp"]][::-1].to_csv("x.csv", index=False)
+    targets = train[["date", "rain"]]
+    targets.to_csv("y.csv", index=False, date_format="%d/%m/%Y")
+    targets[["rain"]][::-1].to_csv("undated.csv", index=False)
+    targets.assign(date=targets.date + pd.Timedelta(days=1)).to_csv("later.csv", index=False)
+    model = ca.ReCA(90, 2, 4, seed=0).fit(train[["temp"]], train[["rain"]])
+    expected = r2_score(train.rain, model.predict(train[["temp"]]))
+    assert cagpu("reservoir x.csv y.csv --size 2x4")["training_score"] == pytest.approx(expected)
+    assert "undated.csv has no dates" in refusal("reservoir x.csv undated.csv")
+    assert "different dates, first at step 1" in refusal("reservoir x.csv later.csv")
+    assert cagpu("reservoir x.csv undated.csv --size 1x2 --keep-order")["steps"] == 300

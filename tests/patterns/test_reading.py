@@ -76,6 +76,7 @@ def test_rle_details(read):
     assert read("#r 23/36\n#R 1 2\no!").rule == ca.rule("highlife")
     assert read("#r 23/36\nx=1,y=1,rule=life\no!").rule == ca.rule("life")
     assert read("x=1,y=1\no!").rule is None
+    assert read("x=9,y=9\n2$3o6$").cells.sum() == 3
     assert read("x=999999999,y=999999999\no!").cells.shape == (1, 1)
 
 
@@ -121,6 +122,18 @@ def test_place_centres_the_cells():
         ("0101\n1010\n", "row of digits"),
         ("0,1\n#N/A,1\n1,1\n", "line 2"),
         ("0,0.5\n1,1\n", "holds 0.5"),
+        ("0,1,0\n0,1,0\n1,1,1\n,,\n1,1,0\n", "line 4.*missing"),
+        ("0,1,0\n####,1,1\n1,1,0\n", "line 2.*no number"),
+        ("0 1 0\n#### 1 1\n1 1 0\n", "line 2.*no number"),
+        ("0,1\n1,1\n\n1,0\n0,0\n", "line 4.*second frame"),
+        ("# step 0\n0 1\n1 1\n# step 1\n1 0\n0 0\n", "line 5.*second frame"),
+        ("0,1,2\n0,1,0\n1,1,0\n", "first row looks like labels"),
+        ("10,20,30\n0,1,0\n1,1,0\n", "first row looks like labels"),
+        ("ncols 2\nnrows 1\n0 1\n", "ESRI ASCII grid"),
+        ("3D version=1 size=30\nx=1 y=1 z=1 rule=3D5..7/6\no!", "RLE3"),
+        ("x = 3, y = 3\nbo$2bo$", "cut short"),
+        ("x = 3, y = 9\nbo$2bo3$", "cut short"),
+        ("x = 30, y = 1\n3o2b4o", "cut short"),
         ("bo$o!".encode("utf-16"), "UTF-16"),
         (gzip.compress(b"bo$2bo$3o!")[:-9], "gzip"),
         (b"\x93NUMPY\1\0", "npy"),
@@ -281,3 +294,27 @@ def test_a_pattern_checks_what_it_is_given():
     ]:
         with pytest.raises((ValueError, TypeError), match=cause):
             ca.Pattern(*arguments)
+
+
+@pytest.mark.parametrize("first_label", [0, 1, 10])
+@pytest.mark.parametrize("index_name", [None, "row", "#"])
+def test_a_grid_between_numbered_rows_and_columns(read, first_label, index_name):
+    labels = pd.RangeIndex(first_label, first_label + 3, name=index_name)
+    assert_same(read(pd.DataFrame(GLIDER, labels, labels).to_csv(), "a.csv").cells, GLIDER)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("y,a,b\n10,0,1\n11,1,1\n12,0,0\n", "first column looks like labels"),
+        ("x,y\n1,0\n2,1\n0,2\n", "positions of cells"),
+    ],
+)
+def test_named_columns_that_hold_no_states_are_refused(read, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(text, "a.csv")
+
+
+@pytest.mark.parametrize("text", ["0,1,0\n\n0,0,1\n\n1,1,1\n", "0,1,0\n0,0,1\n\n1,1,1\n,,\n"])
+def test_spacing_between_the_rows_of_one_grid(read, text):
+    assert_same(read(text, "a.csv").cells, GLIDER)

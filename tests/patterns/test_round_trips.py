@@ -48,20 +48,23 @@ def new_path(tmp_path_factory):
     st.booleans(),
 )
 def test_patterns(new_path, data, suffix, rule, via_npy):
-    cells = pattern = data.draw(grids(states=rule and ca.rule(rule).states))
+    states = 2 if suffix == "cells" else rule and ca.rule(rule).states
+    cells = pattern = data.draw(grids(states=states))
     if via_npy:  # which gives it a topology
         np.save(source := new_path("a.npy"), cells)
         pattern = ca.read_pattern(source)
-    if suffix == "cells" and cells.max() > 1:
-        with pytest.raises(ValueError, match="two states"):
-            ca.write_pattern(new_path("a.cells"), pattern, rule)
-        return
     ca.write_pattern(path := new_path(f"a.{suffix}"), pattern, rule)
     found = ca.read_pattern(path)
     assert_same(found.cells, cells)
     if "rle" in suffix:
         assert found.topology == (pattern.topology if via_npy else None)
         assert not rule or found.rule == ca.rule(rule)
+
+
+@pytest.mark.parametrize("rule", [None, "/2/3", "LifeHistory"])
+def test_plaintext_refuses_a_third_state(new_path, rule):
+    with pytest.raises(ValueError, match="two states"):
+        ca.write_pattern(new_path("a.cells"), 2 * GLIDER, rule)
 
 
 @settings(max_examples=150)
