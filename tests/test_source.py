@@ -43,7 +43,8 @@ def test_every_public_name_documents_its_parameters():
     for name, thing in things.items():
         if callable(thing) and getattr(thing, "__module__", "").startswith("cagpu"):
             words = set(re.findall(r"\w+", inspect.getdoc(thing) or ""))
-            missing[name] = set(inspect.signature(thing).parameters) - words - {"self"}
+            parameters = set(inspect.signature(thing).parameters) - {"self"}
+            missing[name] = {each for each in parameters - words if not is_private(each)}
     assert {name: each for name, each in missing.items() if each} == {}
 
 

@@ -14,16 +14,14 @@ from cagpu.files import naming, read_text
 from cagpu.identification.folders import frames_in, require_rising_numbers
 from cagpu.patterns import images, tables
 from cagpu.patterns.pattern import Pattern, cropped, empty_cells
-from cagpu.patterns.reading import NPY, first_bytes, is_table, read_npy, read_pattern
+from cagpu.patterns.reading import first_bytes, is_table, kind_of, read_npy, read_pattern
 from cagpu.pixels.notes import Note
-from cagpu.pixels.reading import SIGNATURES
 
 # Empty cells around frames on an unbounded grid, so that the pattern's edge has its candidates.
 _MARGIN = 8
 # The live cells on each of its four sides that show a frame to be a whole grid, such as a soup.
 # A spaceship touches some side of its bounding box with fewer.
 _CROWDED_SIDE = 8
-_ZIP = b"PK"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,15 +69,15 @@ def read_history(paths: Sequence[Path], reading: Reading) -> History:
     files = files_of(paths)
     if len(files) == 1 and paths[0].is_dir():
         raise ValueError(f"{paths[0]}: a folder of frames needs two at least, but it has one.")
-    start = first_bytes(files[0])
-    if start.startswith(SIGNATURES):
+    kind = kind_of(files[0])
+    if kind == "picture":
         return _from_pictures(files, reading)
     if reading.scale or reading.palette:
         raise ValueError(f"A scale and a palette are for pictures, unlike {files[0]}.")
     if len(files) > 1:
         grids = [_read_grid(file, reading) for file in files]
         return History(frames=_stack(files, grids))
-    if start.startswith(_ZIP):
+    if kind == "zip":
         return _from_archive(files[0])
     return History(frames=_cells_of(_read_grid(files[0], reading)))
 
@@ -88,7 +86,7 @@ def _from_pictures(files: list[Path], reading: Reading) -> History:
     picture = images.read_pictures(
         files,
         palette=reading.palette,
-        keep_numbers=reading.nodata is not None,
+        nodata=reading.nodata,
         single=len(files) > 1,
     )
     frames = picture.frames
@@ -164,13 +162,12 @@ def _read_grid(path: Path, reading: Reading) -> np.ndarray | Pattern:
     Arrays and tables stay arrays, since they may hold class codes and nodata, unlike a Pattern.
     """
     with naming(path):
-        start = first_bytes(path)
-        if start.startswith(NPY):
+        kind = kind_of(path)
+        if kind == "npy":
             return read_npy(path)
-        if start.startswith(SIGNATURES):
+        if kind == "picture":
             raise ValueError("it is a picture, unlike the first frame")
-        is_video = start[4:8] == b"ftyp"
-        if path.is_file() and not is_video:  # a pipe can be read only once
+        if kind == "text" and path.is_file():  # a pipe can be read only once
             text = read_text(path)
             if is_table(text, path):
                 return tables.read(text, gaps=reading.nodata_is_nan)

@@ -46,7 +46,7 @@ def read_pictures(
     *,
     rule: Rule | None = None,
     palette: Any = None,
-    keep_numbers: bool = False,
+    nodata: float | None = None,
     single: bool = False,
 ) -> Picture:
     """Read pictures of one size together, so that a colour is one state in all of them.
@@ -59,13 +59,13 @@ def read_pictures(
         two tones of a drawing are.
     palette : optional
         The colour of each state, in place of any other way to tell.
-    keep_numbers : bool
-        Never renumber grey levels or palette indices. The caller then knows which of them marks
-        missing cells, so that a file may have some.
+    nodata : float, optional
+        The value of missing cells, which a file may then have. With one, grey levels and palette
+        indices are never renumbered.
     single : bool
         Refuse a file with several frames.
     """
-    pages = _read_all(paths, single=single, may_have_gaps=keep_numbers)
+    pages = _read_all(paths, single=single, nodata=nodata)
     if pages[0].meaning == "data":
         frames = np.array([page.numbers for page in pages])
         return Picture(frames=frames, legend={}, notes=[], scale=None)
@@ -76,7 +76,7 @@ def read_pictures(
     elif all(map(_is_as_written, pages)):
         states = _by_number(colours)
     else:
-        states = _foreign_states(pages, colours, rule, keep_numbers)
+        states = _foreign_states(pages, colours, rule, keep_numbers=nodata is not None)
 
     frames = np.empty((len(pages), *pages[0].numbers.shape), np.uint8)
     legend: dict[int, str] = {}
@@ -93,7 +93,7 @@ def read_pictures(
     return Picture(frames=frames, legend=dict(sorted(legend.items())), notes=notes, scale=scale)
 
 
-def _read_all(paths: Sequence[Path], *, single: bool, may_have_gaps: bool) -> list[Page]:
+def _read_all(paths: Sequence[Path], *, single: bool, nodata: float | None) -> list[Page]:
     pages: list[Page] = []
     for path in paths:
         with naming(path):
@@ -103,7 +103,7 @@ def _read_all(paths: Sequence[Path], *, single: bool, may_have_gaps: bool) -> li
             pages += own
             for page in own:
                 _require_alike(page, pages[0], paths[0])
-                if page.nodata is not None and not may_have_gaps:
+                if page.nodata is not None and not _is_same(page.nodata, nodata):
                     value = str(page.nodata).removesuffix(".0")
                     raise ValueError(
                         f"it marks the cells that hold {value} as missing (GDAL_NODATA). To "
@@ -230,3 +230,8 @@ def _recorded_scale(frames: np.ndarray, notes: list[Note]) -> int | None:
     squares = frames.reshape(-1, rows, scale, columns, scale)
     is_enlarged = scale == 1 or all((each == each[:, :1, :, :1]).all() for each in squares)
     return scale if is_enlarged else None
+
+
+def _is_same(marked: float, given: float | None) -> bool:
+    """Whether a user's nodata is the file's, which may have been rounded to float32."""
+    return given is not None and bool(np.isclose(marked, given, rtol=1e-7, atol=0, equal_nan=True))

@@ -21,12 +21,20 @@ _COUNTS = ["".join(str(n) for n in range(9) if bits >> n & 1) for bits in range(
 
 @dataclass(frozen=True)
 class Family(Sequence[str]):
-    """Notations that are made when they are asked for."""
+    """Notations that are made when they are asked for.
+
+    Attributes
+    ----------
+    size : int
+    notation : function
+        Gives the notation at an index.
+    columns : dict of arrays of shape (size,)
+        Values for each rule, which a sweep adds to its table.
+    """
 
     size: int
     notation: Callable[[int], str] = field(repr=False)
     columns: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
-    """A value for each rule, which a sweep adds to its table."""
 
     def __len__(self) -> int:
         return self.size
