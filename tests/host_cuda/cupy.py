@@ -14,7 +14,7 @@ import subprocess
 import tempfile
 import threading
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -128,38 +128,76 @@ _one_at_a_time = threading.Lock()
 
 @cache
 def _library(source):
-    """Compile a source, with a function `launch_NAME` for each of its kernels."""
-    names = re.findall(r"^FILL\((\w+)", source, re.M)
-    names += re.findall(r"^extern .* void (?:__launch_bounds__\S+ )?(\w+)\(", source, re.M)
-    shuffling = "true" if "__shfl" in source else "false"
-    text = source + "".join(f"\nLAUNCHER({name}, {shuffling})" for name in names)
+    names = re.findall(r'^extern "C" .*?void (?:__launch_bounds__\(.*?\) )?(\w+)\(', source, re.M)
+    cooperates = str(bool(re.search("__shfl|__sync", source))).lower()
+    text = re.sub(
+        r"extern __shared__ (\w+) (\w+)\[\];", r"\1* const \2 = (\1*)shared_memory;", source
+    )
+    text += "".join(f"\nLAUNCHER({name}, {cooperates})" for name in names)
     path = Path(_folder.name, hashlib.sha1(source.encode()).hexdigest())
-    command = ["g++", "-std=c++17", "-shared", "-fPIC", "-fno-gnu-unique", "-xc++", "-", "-o", path]
+    command = ["g++", "-std=c++17", "-shared", "-fPIC", "-fno-gnu-unique", "-U_FORTIFY_SOURCE"]
     header = Path(__file__).with_name("device.h")
-    subprocess.run([*command, "-include", header], input=text, text=True, check=True)
+    command += ["-xc++", "-", "-o", path, "-include", header]
+    subprocess.run(command, input=text, text=True, check=True)
     return ctypes.CDLL(path)
 
 
-def RawKernel(source, name):
-    def launch(grid, block, arguments):
+class RawKernel:
+    num_regs = 144
+    max_dynamic_shared_size_bytes = 48 << 10
+
+    def __init__(self, source, name):
+        self._source, self._name = source, name
+
+    def __call__(self, grid, block, arguments, *, shared_mem=0):
         assert 0 < grid[0] < 2**31
-        slots, sizes = np.zeros((2, len(arguments)), np.int64)
+        assert 0 < block[0] <= 1024
+        assert shared_mem <= self.max_dynamic_shared_size_bytes
         for i, each in enumerate(arguments):
             assert isinstance(each, ndarray | np.integer), f"argument {i} has no definite type"
+        launch = partial(self._run, grid[0], block[0], arguments, shared_mem)
+        if hasattr(_capturing, "launches"):
+            _capturing.launches.append(launch)
+        else:
+            launch()
+
+    def _run(self, blocks, threads, arguments, shared_bytes):
+        slots, sizes = np.zeros((2, len(arguments)), np.int64)
+        for i, each in enumerate(arguments):
             value = np.int64(each._host.ctypes.data) if isinstance(each, ndarray) else each
             slots[i], sizes[i] = value, value.itemsize
+        shared = empty(shared_bytes, np.uint8)._host if shared_bytes else slots[:0]
         with _one_at_a_time:
-            function = getattr(_library(source), f"launch_{name}")
+            function = getattr(_library(self._source), f"launch_{self._name}")
             function.restype = ctypes.c_bool
-            fits = function(*grid, *block, slots.ctypes, sizes.ctypes, ctypes.c_long(len(slots)))
-        assert fits, f"the arguments do not match the parameters of {name}"
+            count = ctypes.c_long(len(slots))
+            fits = function(blocks, threads, shared.ctypes, slots.ctypes, sizes.ctypes, count)
+        assert fits, f"the arguments do not match the parameters of {self._name}"
 
-    launch.num_regs = 144
-    return launch
+
+_capturing = threading.local()
+
+
+class _Stream(nullcontext):
+    """It captures kernels alone."""
+
+    def __init__(self, *, non_blocking=False):
+        super().__init__(self)
+
+    def begin_capture(self):
+        _capturing.launches = []
+
+    def end_capture(self):
+        launches = vars(_capturing).pop("launches")
+        return SimpleNamespace(launch=lambda stream: [each() for each in launches])
+
+    def synchronize(self):
+        assert not hasattr(_capturing, "launches")
 
 
 class _Device(nullcontext):
-    attributes = {"MultiProcessorCount": 1}  # noqa: RUF012
+    # Small, so that small grids meet the limits.
+    attributes = {"MultiProcessorCount": 4, "MaxSharedMemoryPerBlockOptin": 16 << 10}  # noqa: RUF012
 
 
 def get_default_memory_pool():
@@ -172,7 +210,8 @@ lib = SimpleNamespace(
 )
 cuda = SimpleNamespace(
     Device=_Device,
-    get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
+    Stream=_Stream,
+    get_current_stream=_Stream,
     runtime=SimpleNamespace(
         getDevice=lambda: 0,
         getDeviceCount=lambda: 1,

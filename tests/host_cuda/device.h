@@ -1,11 +1,12 @@
 // Enough of CUDA C++ to run the generated kernels on one CPU thread.
+#include <setjmp.h>
 #include <stdlib.h>
 #include <ucontext.h>
 
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 struct alignas(16) uint4 { unsigned x, y, z, w; };
@@ -22,37 +23,68 @@ inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) {
   return ((unsigned long long)high << 32 | low) << by % 32 >> 32;
 }
 
-// The lanes of a warp are fibres, which run in turn from one shuffle to the next.
-static ucontext_t scheduler, fibres[32];
-static unsigned offered[2][32], shuffles[32];
-static bool finished[32];
+// The threads of a block are fibres. Each runs until it has to wait for others.
+static char* shared_memory;
+static jmp_buf scheduler;
+static struct Fibre {
+  jmp_buf resume;
+  bool started, finished;
+  unsigned barriers, exchanges, offered[2];
+} fibres[1024];
+static unsigned at_barrier, barriers_passed, progress;
 static void (*body)();
 
-inline unsigned __shfl_sync(unsigned, unsigned value, int from) {
-  const unsigned lane = threadIdx.x % 32, round = shuffles[lane]++;
-  offered[round % 2][lane] = value;
-  swapcontext(&fibres[lane], &scheduler);
-  if (shuffles[from & 31] <= round) abort();  // that lane did not take part
-  return offered[round % 2][from & 31];
+inline void pass_the_turn() {
+  if (!_setjmp(fibres[threadIdx.x].resume)) _longjmp(scheduler, 1);
 }
 
-static void run_warp(unsigned first) {
-  static char stacks[32][1 << 16];
-  for (int lane = 0; lane < 32; lane++) {
-    getcontext(&fibres[lane]);
-    fibres[lane].uc_stack = {stacks[lane], 0, sizeof stacks[lane]};
-    fibres[lane].uc_link = &scheduler;
-    makecontext(&fibres[lane], [] { body(), finished[threadIdx.x % 32] = true; }, 0);
-    finished[lane] = false, shuffles[lane] = 0;
-  }
+inline void __syncthreads() {
+  const unsigned number = fibres[threadIdx.x].barriers++;
+  progress++;
+  if (++at_barrier == blockDim.x) at_barrier = 0, barriers_passed++;
+  while (barriers_passed == number) pass_the_turn();
+}
+
+// All 32 lanes must take part.
+inline unsigned __shfl_sync(unsigned, unsigned value, int from) {
+  Fibre *const warp = fibres + threadIdx.x / 32 * 32, &own = fibres[threadIdx.x];
+  const unsigned round = own.exchanges++;
+  own.offered[round % 2] = value, progress++;
+  for (Fibre* lane = warp + 31; lane >= warp; lane--)
+    while (lane->exchanges <= round) pass_the_turn();
+  return warp[from & 31].offered[round % 2];
+}
+
+inline unsigned __shfl_xor_sync(unsigned lanes, unsigned value, int mask) {
+  return __shfl_sync(lanes, value, threadIdx.x ^ mask);
+}
+inline void __syncwarp() { __shfl_sync(~0u, 0, 0); }
+
+static void resume(Fibre& fibre) {
+  static char stacks[1024][1 << 16];
+  static ucontext_t context;
+  if (_setjmp(scheduler)) return;
+  if (fibre.started) _longjmp(fibre.resume, 1);
+  fibre.started = true;
+  if (!context.uc_stack.ss_sp) getcontext(&context);
+  context.uc_stack = {stacks[threadIdx.x], 0, sizeof stacks[0]};
+  makecontext(&context, [] {
+    body(), fibres[threadIdx.x].finished = true, progress++;
+    _longjmp(scheduler, 1);
+  }, 0);
+  setcontext(&context);
+}
+
+static void run_block() {
+  at_barrier = barriers_passed = 0;
+  for (Fibre* fibre = fibres; fibre < fibres + blockDim.x; fibre++)
+    fibre->started = fibre->finished = fibre->barriers = fibre->exchanges = 0;
   for (bool busy = true; busy;) {
+    const unsigned before = progress;
     busy = false;
-    for (int lane = 0; lane < 32; lane++)
-      if (!finished[lane]) {
-        busy = true;
-        threadIdx.x = first + lane;
-        swapcontext(&scheduler, &fibres[lane]);
-      }
+    for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++)
+      if (!fibres[threadIdx.x].finished) busy = true, resume(fibres[threadIdx.x]);
+    if (busy && progress == before) abort();  // some wait for a thread that will never come
   }
 }
 
@@ -67,13 +99,13 @@ bool bind(void (*kernel)(Parameters...), const long* slots, const long* sizes, l
   return count == sizeof...(Parameters) && ((*sizes++ == sizeof(Parameters)) && ...);
 }
 
-#define LAUNCHER(kernel, shuffling)                                                              \
-  extern "C" bool launch_##kernel(unsigned blocks, unsigned threads, const long* slots,          \
-                                  const long* sizes, long count) {                               \
-    if (!bind(kernel, slots, sizes, count)) return false;                                        \
-    gridDim.x = blocks, blockDim.x = threads;                                                    \
-    for (blockIdx.x = blocks; blockIdx.x--;) /* backwards, since no order is promised */         \
-      for (unsigned thread = 0; thread < threads; thread += shuffling ? 32 : 1)                  \
-        shuffling ? run_warp(thread) : (threadIdx.x = thread, body());                           \
-    return true;                                                                                 \
+#define LAUNCHER(kernel, cooperates)                                                       \
+  extern "C" bool launch_##kernel(unsigned blocks, unsigned threads, char* shared,         \
+                                  const long* slots, const long* sizes, long count) {      \
+    if (!bind(kernel, slots, sizes, count)) return false;                                  \
+    gridDim.x = blocks, blockDim.x = threads, shared_memory = shared;                      \
+    for (blockIdx.x = blocks; blockIdx.x--;) /* backwards, since no order is promised */   \
+      if (cooperates) run_block();                                                         \
+      else for (threadIdx.x = 0; threadIdx.x < threads; threadIdx.x++) body();             \
+    return true;                                                                           \
   }

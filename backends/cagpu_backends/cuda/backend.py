@@ -1,9 +1,9 @@
 """The CuPy backend."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 import cupy
@@ -23,6 +23,8 @@ _MOST_COPIED_BINS = 1 << 18
 _SAMPLES_PER_COPY = 256
 # Words whose bits one thread counts.
 _COUNTED_BY_THREAD = 256
+# A kernel has to opt in to more shared memory than this.
+_USUAL_SHARED_BYTES = 48 << 10
 
 
 class CupyBackend(Backend):
@@ -39,6 +41,11 @@ class CupyBackend(Backend):
     def multiprocessors(self) -> int:
         """The GPU's streaming multiprocessors."""
         return cupy.cuda.Device(self._device).attributes["MultiProcessorCount"]
+
+    @cached_property
+    def shared_bytes(self) -> int:
+        """The most shared memory that a block can ask for."""
+        return cupy.cuda.Device(self._device).attributes["MaxSharedMemoryPerBlockOptin"]
 
     def devices(self) -> list[str]:
         # CuPy imports without a driver or NVRTC; only a launch shows that both work.
@@ -65,6 +72,26 @@ class CupyBackend(Backend):
         """Run a kernel on at least `threads` threads, numbered along x alone."""
         blocks = ceil_div(threads, BLOCK)
         _kernel(source, name)((blocks,), (BLOCK,), arguments)
+
+    def launch_blocks(
+        self, source: str, name: str, blocks: int, threads: int, shared_bytes: int, *arguments: Any
+    ) -> None:
+        """Run a kernel on blocks of `threads` threads, which each share so much memory."""
+        kernel = _kernel(source, name)
+        if shared_bytes > _USUAL_SHARED_BYTES:
+            kernel.max_dynamic_shared_size_bytes = self.shared_bytes
+        kernel((blocks,), (threads,), arguments, shared_mem=shared_bytes)
+
+    def capture(self, launches: Callable[[], None]) -> Callable[[], None]:
+        """Record launches as a CUDA graph without running them. Return a function that does."""
+        # The default stream cannot be captured.
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                launches()
+            finally:
+                graph = stream.end_capture()
+        return partial(graph.launch, cupy.cuda.get_current_stream())
 
     def registers(self, source: str, name: str) -> int:
         """The registers that a thread of a kernel takes."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from cagpu_backends.layout import Packing
 from cagpu_backends.operations import Op, Table
 from cagpu_backends.program import Instruction
 
@@ -35,6 +36,12 @@ _EXPRESSIONS = {
 }
 TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int"}
 """The C++ type of each item size."""
+
+
+def header(packing: Packing) -> str:
+    """The types that all kernels on elements use."""
+    element = TYPES[1 if packing == "bytes" else 4]
+    return f"typedef unsigned int u32;\ntypedef long long i64;\ntypedef {element} element;\n"
 
 
 def expression(instruction: Instruction) -> str:

@@ -1,4 +1,4 @@
-"""The CUDA kernels that serve every program: ghosts, packing, and counts of bits."""
+"""The CUDA kernels that serve every program: packing, and counts of bits."""
 
 SOURCE = """\
 typedef unsigned int u32;
@@ -8,25 +8,6 @@ typedef unsigned char u8;
 __device__ __forceinline__ i64 thread_number() {
   return (i64)blockIdx.x * blockDim.x + threadIdx.x;
 }
-
-// Applies the `count` moves of one axis (see `padding.Fill`), a thread for each line along it.
-// A move is five numbers, as in `ghosts.Move`: target, source, turn, keep, take.
-#define FILL(name, element)                                                               \\
-  extern "C" __global__ void name(                                                        \\
-      element* grids, const i64* __restrict__ moves, i64 count, i64 lines, i64 start,     \\
-      i64 size, i64 repeats, i64 stride, i64 rows, i64 pitch, i64 grid_stride) {          \\
-    const i64 line = thread_number(), repeat = line / size, row = repeat / repeats;       \\
-    if (line >= lines) return;                                                            \\
-    element* cells = grids + row / rows * grid_stride + row % rows * pitch +              \\
-                     repeat % repeats * stride + start + line % size;                     \\
-    for (const i64* move = moves; move < moves + 5 * count; move += 5) {                  \\
-      const u32 taken = cells[move[1] * size], kept = move[3] ? cells[move[0] * size] : 0; \\
-      cells[move[0] * size] =                                                             \\
-          (kept & move[3]) | (__funnelshift_l(taken, taken, (u32)move[2]) & move[4]);     \\
-    }                                                                                     \\
-  }
-FILL(fill_uint8, u8)
-FILL(fill_uint32, u32)
 
 // Cells are (outer, length, inner), words are (planes, outer, length / 32, inner), and a thread
 // converts one word of each plane. A Run is the cells of that word; `fours` has four in each entry.

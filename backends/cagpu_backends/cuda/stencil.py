@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from cagpu_backends import tallies
-from cagpu_backends.cuda import kernels
+from cagpu_backends.cuda import filling
 from cagpu_backends.cuda.expressions import BLOCK
 from cagpu_backends.cuda.source import emit_kernel, fusable_steps
 from cagpu_backends.cuda.watching import emit_tally
@@ -146,7 +146,7 @@ class CudaStencil(Stencil):
         """Launch the steps of one frame after another, and yield the number of each."""
         backend = self._backend
         first_step = self.steps
-        fill = f"fill_{self._layout.dtype}"
+        fill = filling.fill_kernel(self._layout.packing)
         fused_launches, single_steps = divmod(every, self._fused_steps)
         depths = [self._fused_steps] * fused_launches + [1] * single_steps
         launches = {depth: self._step_launch(depth, scalars, inputs) for depth in set(depths)}
@@ -155,7 +155,7 @@ class CudaStencil(Stencil):
                 buffer, done = self._state
                 source, target = self._grids[buffer], self._grids[1 - buffer]
                 for threads, arguments in self._fills:
-                    backend.launch(kernels.SOURCE, fill, threads, source, *arguments)
+                    backend.launch(fill, "fill", threads, source, *arguments)
                 launch = launches[depth]
                 step = np.uint32(done - first_step)
                 arguments = [source, target, *launch.before_step, step, *launch.after_step]
@@ -169,21 +169,14 @@ class CudaStencil(Stencil):
         return (padding.rows, padding.span) if self._program.ndim > 1 else (1, padding.rows)
 
     def _fill_launches(self) -> list[tuple[int, list[Any]]]:
-        """For each axis with ghosts, the threads of a fill and its arguments after the buffer."""
-        padding = self._padding
-        planes, groups = self._layout.elements[:2]
-        launches = []
-        for fill in padding.fills:
-            if not fill.moves:
-                continue
-            is_first_axis = fill is padding.fills[-1]  # whose moves copy whole rows
-            rows = 1 if is_first_axis else padding.rows
-            lines = planes * groups * rows * fill.repeats * fill.size
-            numbers = [len(fill.moves), lines, fill.start, fill.size, fill.repeats, fill.stride]
-            numbers += rows, padding.pitch, padding.strides[1]
-            moves = self._backend.xp.asarray(np.array(fill.moves, np.int64))
-            launches.append((lines, [moves, *map(np.int64, numbers)]))
-        return launches
+        xp, (planes, groups) = self._backend.xp, self._layout.elements[:2]
+        fills, moves = filling.fill_tables(self._padding)
+        sizes = np.int64(planes * groups), np.int64(self._padding.strides[1])
+        return [
+            (planes * groups * int(fill[2]), [xp.asarray(fill), xp.asarray(moves), *sizes])
+            for fill in fills
+            if fill[2]
+        ]
 
     def _step_launch(self, steps: int, scalars: Array, inputs: Array) -> _StepLaunch:
         """Cut the grids into strips, for the kernel that takes so many steps."""
