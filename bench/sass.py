@@ -13,7 +13,7 @@ from pathlib import Path
 import cagpu as ca
 from cagpu.rules.lowering import lower
 from cagpu_backends.cuda.source import emit_kernel, fusable_steps
-from cagpu_backends.cuda.stencil import resident_threads, strip_rows
+from cagpu_backends.cuda.strips import strip_rows, threads_at_once
 from cagpu_backends.layout import ceil_div
 
 ARCHITECTURES = (75, 80, 86, 89, 90)
@@ -57,7 +57,7 @@ def compile_cubin(source, architecture):
 
 
 def main_loop(cubin):
-    """Count the opcodes in the longest loop."""
+    """Count the opcodes in the loop with the most logic."""
     import nvidia
 
     shipped = (path for root in nvidia.__path__ for path in Path(root).glob("*/bin/nvdisasm"))
@@ -67,7 +67,7 @@ def main_loop(cubin):
             [shutil.which("nvdisasm") or next(shipped), file.name], text=True
         )
     loops = re.finditer(r"^(\.L_x_\d+):(?=(.*BRA (?:\S+ )?`\(\1\)))", text, re.M | re.S)
-    body = max((loop[2] for loop in loops), key=len)
+    body = max((loop[2] for loop in loops), key=lambda loop: loop.count("LOP3"))
     return Counter(re.findall(r"\*/\s+(?:@!?U?P\d+ )?([A-Z0-9]+)", body))
 
 
@@ -76,7 +76,7 @@ def lost_to_halos(kernel, registers, side):
     words = ceil_div(side, 32)
     threads = kernel.threads_across(words)
     height = strip_rows(
-        side, threads, kernel.warmup, resident_threads(H100_MULTIPROCESSORS, registers)
+        side, threads, kernel.warmup, threads_at_once(H100_MULTIPROCESSORS, registers)
     )
     return 1 - words / (threads * kernel.held) * side / (
         side + ceil_div(side, height) * kernel.warmup

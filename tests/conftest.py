@@ -56,12 +56,25 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         metafunc.parametrize("backend", metafunc.config.backends, indirect=True)
+    if "cuda" in metafunc.fixturenames:
+        names = [name for name in metafunc.config.backends if name.startswith("cupy")]
+        metafunc.parametrize("cuda", names, indirect=True)
 
 
 @pytest.fixture
 def backend(request):
     """A backend that cannot run fails here; it is never skipped."""
-    name = request.param.removesuffix("-on-host")
+    return _backend_called(request.param)
+
+
+@pytest.fixture
+def cuda(request):
+    """As `backend`, for a test of CuPy's alone."""
+    return _backend_called(request.param)
+
+
+def _backend_called(name):
+    name = name.removesuffix("-on-host")
     kind = type(ca.asarray([0], name))
     return SimpleNamespace(name=name, kind=kind, asarray=lambda x: ca.asarray(x, name))
 

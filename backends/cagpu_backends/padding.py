@@ -120,6 +120,13 @@ class Padding:
         return xp.lib.stride_tricks.as_strided(buffers[:, self.origin :], shape, strides)
 
 
+def rows_and_span(padding: Padding) -> tuple[int, int]:
+    """The rows of a grid and the elements of each, with one dimension counted as a single row."""
+    if len(padding.layout.shape) == 1:
+        return 1, padding.rows * padding.pitch
+    return padding.rows, padding.span
+
+
 def _padded_axes(layout: Layout, reach: Offset) -> tuple[list[int], list[int]]:
     """For each space axis: the ghost elements before the grid, and the length with all ghosts."""
     ghosts, extents = [], []

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from cagpu_backends.layout import Layout
+from cagpu_backends.padding import Padding
 from cagpu_backends.program import Program
 from cagpu_backends.tallies import Watch, Watcher
 
@@ -78,6 +79,8 @@ class Backend(ABC):
     """Cells to convert at a time. More means fewer calls and larger temporaries."""
     pace = 4e9
     """Operations on elements a second, as a low guess until a run has been timed."""
+    least_work = 10_000
+    """The operations that a step takes as long as, however small its grid is."""
     splits_rows = False
     """Whether the rows of a grid lie on several devices, so that a piece must have them all."""
     is_lockstep = False
@@ -86,6 +89,10 @@ class Backend(ABC):
     """Whether it computes in the calling thread, so that a call on a tiny array costs little."""
     lanes = 8
     """The elements that a kernel computes at once, to which it rounds up each row."""
+    groups_at_once = 1
+    """The groups of small grids that it takes to keep the device busy."""
+    most_cells_across_batch = 1 << 17
+    """Larger grids fill their words by themselves, and would leave the cache 32 at a time."""
 
     @abstractmethod
     def devices(self) -> list[str]:
@@ -163,6 +170,10 @@ class Backend(ABC):
         """Return `array` with `values` in `window`. The argument may not be used again."""
         array[window] = values
         return array
+
+    def padding(self, program: Program, layout: Layout) -> Padding:
+        """The geometry of each of the two buffers that a stencil allocates, or one as large."""
+        return Padding(layout, program.reach, self.lanes)
 
     @abstractmethod
     def stencil(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Stencil:

@@ -14,7 +14,6 @@ from cagpu_backends import tallies
 from cagpu_backends.convention import member_table
 from cagpu_backends.layout import WORD, Layout, Packing
 from cagpu_backends.memory import TooLargeError, require_memory
-from cagpu_backends.padding import Padding
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Window
 
@@ -68,7 +67,7 @@ class Engine:
         planes = len(lowered.program.outputs)
         self.backend, self.shape, self.planes = backend, (members, *space), planes - layer_count
         self.layout = _layout(members, space, boundary, planes, lowered.packing)
-        self.work, self.size = _needs(lowered.program, self.layout, backend.lanes)
+        self.work, self.size = _needs(backend, lowered.program, self.layout)
         if budget is not None and self.size > budget:
             raise OverBudgetError(self.size)
         what = f"A grid of shape {space if members == 1 else self.shape}"
@@ -157,7 +156,7 @@ class PackedCells(Cells):
 
 
 @lru_cache(maxsize=256)
-def _needs(program: Program, layout: Layout, lanes: int) -> tuple[int, int]:
+def _needs(backend: Backend, program: Program, layout: Layout) -> tuple[int, int]:
     """The operations of a step and the bytes of both buffers, ghosts and unused lanes included."""
-    padding = Padding(layout, program.reach, lanes)
+    padding = backend.padding(program, layout)
     return program.cost * padding.size // layout.planes, 2 * padding.size * layout.dtype.itemsize

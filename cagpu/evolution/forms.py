@@ -5,7 +5,7 @@ from typing import Literal
 
 from cagpu.evolution.spec import RunSpec, State
 from cagpu.rules.update import Update
-from cagpu_backends.layout import WORD, Packing, round_up
+from cagpu_backends.layout import WORD, Packing, ceil_div, round_up
 from cagpu_backends.protocol import Backend
 
 forced: Packing | Literal["convolution"] | None = None
@@ -13,8 +13,6 @@ forced: Packing | Literal["convolution"] | None = None
 
 # Setting up a compiled run takes about as long as this many NumPy operations on tiny arrays.
 _SET_UP = 150
-# Larger grids fill their words by themselves, and would leave the cache 32 at a time.
-_MOST_CELLS_ACROSS_BATCH = 1 << 17
 
 
 def is_plain(spec: RunSpec, state: State, steps: int | None) -> bool:
@@ -42,10 +40,13 @@ def packing_for(
         return "rows"
     if forced and forced != "convolution":
         return forced
-    if members < 8 or math.prod(space) > _MOST_CELLS_ACROSS_BATCH:
+    if members < 8 or math.prod(space) > backend.most_cells_across_batch:
         return "rows"
     width, lanes = space[-1], backend.lanes
     # Neighbours along a row cost shifts, about a fifth of a small circuit.
     along_rows = 0.8 * width / round_up(width, WORD * lanes)
     across_batch = members / round_up(members, WORD) * width / round_up(width, lanes)
+    # With fewer groups than it runs at once, part of the device is idle.
+    along_rows *= min(members, backend.groups_at_once)
+    across_batch *= min(ceil_div(members, WORD), backend.groups_at_once)
     return "batch" if across_batch > along_rows else "rows"

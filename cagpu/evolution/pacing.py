@@ -11,8 +11,6 @@ from cagpu.evolution.universe import Sampler, Universe
 
 # Seconds in a stretch. Longer ones allow deeper passes over a huge grid, and answer Ctrl-C later.
 STRETCH = 0.5
-# A step takes some time however small its grid is.
-_LEAST_OPERATIONS = 10_000
 BAR_AFTER = 2.0
 # Seconds between the lines of a bar that goes to a file or a pipe, where each one stays.
 _LOGGED_EVERY = 60
@@ -78,7 +76,8 @@ class _Pacer:
 
     def __init__(self, universe: Universe, total: int, progress: bool) -> None:
         self._universe, self._total, self._progress = universe, total, progress
-        backend, work = universe.spec.backend, max(universe.work, _LEAST_OPERATIONS)
+        backend = universe.spec.backend
+        work = max(universe.work, backend.least_work)
         self.allowed = max(1, int(STRETCH / 8 * backend.pace) // work)
         if self.allowed < total and backend.is_traced():
             self.allowed = total

@@ -4,10 +4,13 @@ import random
 
 import pytest
 
-from bench.sass import ARCHITECTURES, compile_cubin, kernel_for
-from cagpu_backends.cuda import kernels
+import cagpu as ca
+from bench.sass import ARCHITECTURES, RULES, compile_cubin, kernel_for
+from cagpu.rules.lowering import lower
+from cagpu_backends.cuda import filling, kernels
 from cagpu_backends.cuda.elements import emit_elements
-from cagpu_backends.cuda.watching import emit_tally
+from cagpu_backends.cuda.resident import emit_resident
+from cagpu_backends.cuda.watching import Observer, emit_observe, storing, tallying
 from cagpu_backends.tallies import Tally
 from tests.backends.random_programs import map_program
 from tests.evolution.test_forms import FAMILIES
@@ -27,6 +30,8 @@ def test_life_and_the_fixed_kernels_compile_without_spills(architecture):
         kernel_for("life").source,
         kernel_for("life", "batch", "fixed").source,
         kernels.SOURCE,
+        filling.fill_kernel("rows"),
+        emit_observe(storing(2), "bytes"),
     ):
         assert spilled_bytes(source, architecture) == 0
 
@@ -37,12 +42,21 @@ def test_every_family_compiles_without_spills(spec):
         assert spilled_bytes(kernel_for(spec, boundary=boundary).source, architecture) == 0
 
 
+@pytest.mark.parametrize("spec", sorted({*FAMILIES, *RULES}))
+def test_resident_kernels_compile_without_spills(spec):
+    lowered = lower([ca.rule(spec).update], "rows")
+    watching = tallying(frozenset(Tally), len(lowered.program.outputs), lowered.packing)
+    for observer, architecture in ((watching, ARCHITECTURES[0]), (Observer(), ARCHITECTURES[-1])):
+        source, _ = emit_resident(lowered.program, lowered.packing, observer)
+        assert spilled_bytes(source, architecture) == 0
+
+
 @pytest.mark.parametrize("wanted", [{Tally.LIVE}, set(Tally)])
 @pytest.mark.parametrize(
     ("packing", "planes"), [("rows", 1), ("rows", 8), ("batch", 2), ("bytes", 1)]
 )
 def test_tally_kernels_compile_without_spills(wanted, packing, planes):
-    source = emit_tally(frozenset(wanted), planes, packing)
+    source = emit_observe(tallying(frozenset(wanted), planes, packing), packing)
     for architecture in (ARCHITECTURES[0], ARCHITECTURES[-1]):
         assert spilled_bytes(source, architecture) == 0
 

@@ -68,7 +68,17 @@ class ndarray:
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
     def __getattr__(self, name):
-        if name not in ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "T", "real"):
+        if name not in (
+            "shape",
+            "dtype",
+            "ndim",
+            "size",
+            "itemsize",
+            "nbytes",
+            "strides",
+            "T",
+            "real",
+        ):
             raise AttributeError(name)
         value = getattr(self._host, name)
         return value if isinstance(value, tuple) else _outward(value)

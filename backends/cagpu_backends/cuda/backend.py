@@ -12,8 +12,9 @@ import numpy as np
 from cagpu_backends.cuda import kernels
 from cagpu_backends.cuda.elements import emit_elements
 from cagpu_backends.cuda.expressions import BLOCK
-from cagpu_backends.cuda.stencil import CudaStencil
+from cagpu_backends.cuda.stencil import CudaStencil, padding_for
 from cagpu_backends.layout import Layout, ceil_div, packed_shape
+from cagpu_backends.padding import Padding
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Stencil
 
@@ -32,7 +33,9 @@ class CupyBackend(Backend):
 
     name = "cupy"
     xp = cupy
-    pace = 1e10  # launches bound a small grid, and a large one is soon timed
+    pace = 1e12
+    least_work = 2_000_000
+    lanes = 1
 
     def __init__(self, device: int) -> None:
         self._device = device
@@ -46,6 +49,14 @@ class CupyBackend(Backend):
     def shared_bytes(self) -> int:
         """The most shared memory that a block can ask for."""
         return cupy.cuda.Device(self._device).attributes["MaxSharedMemoryPerBlockOptin"]
+
+    @cached_property
+    def groups_at_once(self) -> int:  # type: ignore[override]
+        return self.multiprocessors
+
+    @cached_property
+    def most_cells_across_batch(self) -> int:  # type: ignore[override]
+        return self.shared_bytes // 32  # so that two buffers of a few planes stay resident
 
     def devices(self) -> list[str]:
         # CuPy imports without a driver or NVRTC; only a launch shows that both work.
@@ -96,6 +107,9 @@ class CupyBackend(Backend):
     def registers(self, source: str, name: str) -> int:
         """The registers that a thread of a kernel takes."""
         return _kernel(source, name).num_regs
+
+    def padding(self, program: Program, layout: Layout) -> Padding:
+        return padding_for(self, program, layout)
 
     def stencil(self, program: Program, layout: Layout, tables: Sequence[np.ndarray]) -> Stencil:
         return CudaStencil(self, program, layout, tables)

@@ -9,7 +9,8 @@ from cagpu_backends.operations import Op, Table
 from cagpu_backends.program import Instruction
 
 BLOCK = 128
-"""The threads of a block, in every launch."""
+"""The threads of a block, unless they share memory."""
+WARP = 32
 _EXPRESSIONS = {
     Op.CONSTANT: "{detail:#x}u",
     Op.SCALAR: "scalar{detail}",

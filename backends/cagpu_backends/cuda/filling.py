@@ -1,6 +1,9 @@
-"""Fill ghost cells on a GPU, from the moves that `padding.Fill` lists."""
+"""Fill ghost cells on a GPU, from the moves that `padding.Fill` lists.
 
-import math
+Three kernels do that with the functions here: a resident one between its steps, a strip kernel for
+the elements that it has just computed, and `fill` where neither can.
+"""
+
 from string import Template
 
 import numpy as np
@@ -14,21 +17,42 @@ FUNCTIONS = """\
 // `ghosts.Move`, with distances in elements.
 struct Move { i64 target, source, turn, keep, take; };
 
-// The ghosts of one axis. A grid has `lines` lines along it, and the same moves fill each.
-struct Fill { i64 first_move, last_move, lines, start, size, repeats, stride, pitch; };
+// The ghosts of one axis, as `ghost_table` describes them. The same moves fill each line along it.
+struct Axis {
+  const Move *moves, *end;
+  const i64* starts;
+  i64 lines;
+  __device__ Axis(const i64* __restrict__ table, int number)
+      : moves((const Move*)(table + table[3 * number])),
+        end((const Move*)(table + table[3 * number + 1])),
+        starts((const i64*)end),
+        lines(table[3 * number + 2]) {}
 
-// `Index` is int in shared memory, where 64-bit divisions would take longer than the moves.
-template <class Index>
-__device__ __forceinline__ void fill_line(
-    element* grid, const Fill& fill, const Move* __restrict__ moves, Index line) {
-  const Index size = fill.size, repeats = fill.repeats, repeat = line / size;
-  element* cells = grid + repeat / repeats * (Index)fill.pitch +
-                   repeat % repeats * (Index)fill.stride + (Index)fill.start + line % size;
-  for (const Move* move = moves + fill.first_move; move < moves + fill.last_move; move++) {
-    const u32 keep = move->keep, taken = cells[(Index)move->source];
-    const u32 kept = keep ? cells[(Index)move->target] & keep : 0;
-    const u32 turned = __funnelshift_l(taken, taken, (u32)move->turn);
-    cells[(Index)move->target] = kept | (turned & (u32)move->take);
+  __device__ void fill(element* grid, i64 line) const {
+    element* cells = grid + starts[line];
+    for (const Move* move = moves; move < end; move++) {
+      const u32 keep = move->keep, taken = cells[move->source];
+      const u32 kept = keep ? cells[move->target] & keep : 0;
+      const u32 turned = __funnelshift_l(taken, taken, (u32)move->turn);
+      cells[move->target] = kept | (turned & (u32)move->take);
+    }
+  }
+};
+
+// Copies the elements of column `x` from `top` to `bottom` to all their ghosts, corners included.
+// The rows are given by their offsets.
+__device__ __forceinline__ void copy_to_ghosts(
+    element* grid, i64 x, i64 top, i64 bottom, i64 pitch, const i64* __restrict__ table) {
+  const Axis across(table, 0), down(table, 1);
+  for (const Move* side = across.moves; side <= across.end; side++) {
+    const bool is_ghost = side < across.end;  // the last turn is for the column itself
+    if (is_ghost && (side->source != x || !side->take)) continue;
+    const i64 column = is_ghost ? side->target : x;
+    if (is_ghost)
+      for (i64 row = top; row < bottom; row += pitch) grid[row + column] = grid[row + x];
+    for (const Move* move = down.moves; move < down.end; move++)
+      if (move->take && top <= move->source && move->source < bottom)
+        grid[move->target + column] = grid[move->source + x];
   }
 }
 """
@@ -37,14 +61,12 @@ $header
 $functions
 // A thread for each line along one axis, of each plane of each group.
 extern "C" __global__ void fill(
-    element* grids, const Fill* __restrict__ axis, const Move* __restrict__ moves,
-    i64 count, i64 grid_stride) {
-  const i64 thread = (i64)blockIdx.x * $block + threadIdx.x, grid = thread / axis->lines;
-  if (grid < count) fill_line(grids + grid * grid_stride, *axis, moves, thread % axis->lines);
+    element* grids, const i64* __restrict__ ghosts, int number, i64 count, i64 grid_stride) {
+  const Axis axis(ghosts, number);
+  const i64 thread = (i64)blockIdx.x * $block + threadIdx.x, grid = thread / axis.lines;
+  if (grid < count) axis.fill(grids + grid * grid_stride, thread % axis.lines);
 }
 """)
-LINES = 2
-"""The column of a table of fills that holds `Fill::lines`."""
 
 
 def fill_kernel(packing: Packing) -> str:
@@ -52,18 +74,31 @@ def fill_kernel(packing: Packing) -> str:
     return _KERNEL.substitute(header=header(packing), functions=FUNCTIONS, block=BLOCK)
 
 
-def fill_tables(padding: Padding) -> tuple[np.ndarray, np.ndarray]:
-    """An array of `Fill` with one for each axis, the last axis first, and an array of `Move`."""
-    fills, moves = [], list[tuple[int, ...]]()
-    for fill in padding.fills:
-        is_first_axis = fill is padding.fills[-1]  # whose moves copy whole rows
-        lines = math.prod((1 if is_first_axis else padding.rows, fill.repeats, fill.size))
-        span_of_moves = len(moves), len(moves) + len(fill.moves)
-        geometry = fill.start, fill.size, fill.repeats, fill.stride, padding.pitch
-        fills.append((*span_of_moves, lines if fill.moves else 0, *geometry))
-        for target, source, *bits in fill.moves:
-            moves.append((target * fill.size, source * fill.size, *bits))
-    return np.array(fills, np.int64), np.array(moves or [(0,) * 5], np.int64)
+def line_counts(padding: Padding) -> list[int]:
+    """The lines of a grid that need ghosts along each axis, in the order of `padding.fills`."""
+    *inner, first = padding.fills
+    counts = [padding.rows * fill.repeats * fill.size if fill.moves else 0 for fill in inner]
+    return [*counts, first.size if first.moves else 0]  # the first axis moves whole rows
+
+
+def ghost_table(padding: Padding) -> np.ndarray:
+    """What a kernel needs to fill ghosts, as one array that `Axis` reads.
+
+    It begins with three numbers for each of `padding.fills`, and for one more that is empty: where
+    its moves begin and end, and the number of its lines. The start of each line follows the moves.
+    """
+    heads = np.zeros((len(padding.fills) + 1, 3), np.int64)
+    parts, filled = [heads.ravel()], heads.size
+    for head, fill, count in zip(heads, padding.fills, line_counts(padding), strict=False):
+        moves = np.array(fill.moves, np.int64).reshape(-1, 5)
+        moves[:, :2] *= fill.size
+        repeat, within = np.divmod(np.arange(count), fill.size)
+        row, repeat = np.divmod(repeat, fill.repeats)
+        starts = fill.start + row * padding.pitch + repeat * fill.stride + within
+        head[:] = filled, filled + moves.size, count
+        parts += moves.ravel(), starts
+        filled += moves.size + count
+    return np.concatenate(parts)
 
 
 def ghosts_are_copies(padding: Padding) -> bool:
@@ -71,8 +106,7 @@ def ghosts_are_copies(padding: Padding) -> bool:
 
     The thread that computes an element can then write its ghosts too, and no fill is needed.
     """
+    if len(padding.layout.shape) > 2:  # a kernel writes over the ghosts within a row
+        return False
     moves = (move for fill in padding.fills for move in fill.moves)
-    # In more dimensions a kernel writes over the ghosts that lie between the lines of a row.
-    return len(padding.layout.shape) <= 2 and all(
-        move.keep == 0 and move.turn == 0 and move.take in (0, ONES) for move in moves
-    )
+    return all(move.keep == 0 and move.turn == 0 and move.take in (0, ONES) for move in moves)

@@ -1,23 +1,22 @@
-"""The CUDA emitter: a program as a kernel in which each thread walks down a strip of rows.
+"""The strip kernel, for large grids, in which each thread walks down a strip of rows.
 
 Several steps fuse into one walk, as a pipeline in registers; this is temporal blocking. The threads
 of a warp then hold adjacent words and trade their edges by shuffles. The outermost words of a warp
 go wrong, a little more at each step, so neighbouring warps overlap by a halo.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from string import Template
 
-from cagpu_backends.cuda.expressions import BLOCK, TYPES, Inputs, definition, expression, indented
+from cagpu_backends.cuda import filling
+from cagpu_backends.cuda.expressions import BLOCK, WARP, Inputs, header, indented
+from cagpu_backends.cuda.statements import INSIDE, Statements
 from cagpu_backends.layout import WORD, Packing, ceil_div
-from cagpu_backends.operations import Offset, Op
 from cagpu_backends.program import Program
 from cagpu_backends.tracing import chained
-from cagpu_backends.walk import Walk, schedule
+from cagpu_backends.walk import schedule
 
-WARP = 32
 # Words that a thread of a fused kernel holds. More need fewer shuffles and a smaller share of
 # halo, but leave registers for fewer steps.
 HELD = 2
@@ -30,20 +29,15 @@ _MOST_UNROLLED = 100
 
 _KERNEL = Template("""\
 // $steps step(s) a launch. A thread holds $held element(s); a warp loses $halo at each side.
-typedef unsigned int u32;
-typedef long long i64;
-typedef $element element;
-
-// Ones in those of the `unit` cells of element `index` that are among the first `length`.
-__device__ __forceinline__ u32 inside(i64 index, i64 length, int unit) {
-  const i64 left = index < 0 ? 0 : length - index * unit;
-  return left >= unit ? ~0u : left > 0 ? (1u << left) - 1 : 0;
-}
-
+$header
+$inside
+$filling
 extern "C" __global__ void __launch_bounds__($block) advance_rows(
     const element* __restrict__ source, element* __restrict__ target,
+    const u32* __restrict__ clock, u32 later,
     i64 groups, int strips, int strip_rows, int rows, i64 columns, i64 span,
-    i64 plane_stride, i64 group_stride, u32 step$parameters) {
+    i64 plane_stride, i64 group_stride, const i64* __restrict__ ghosts, int margin$parameters) {
+  const u32 step = clock[0] + later;
   const i64 thread = (i64)blockIdx.x * $block + threadIdx.x;
   const i64 column = thread % columns, strip = thread / columns;
   const int lane = column % 32, place = lane * $held;
@@ -59,6 +53,17 @@ $before
 #pragma unroll $unroll
   for (int left = strip_rows + $warmup; left; left--, row++, source += stride0, target += stride0) {
 $body
+  }
+  // An element within `margin` of an edge may have ghosts. With a margin of 0, `fill` writes them.
+  if (!margin || top >= rows) return;
+  const bool is_at_an_end = top < margin || row > rows - margin;
+  element* grid = target - row * stride0 - x;
+  for (int i = 0; i < $held; i++) {
+    const bool is_at_a_side = x + i < margin || x + i >= span - margin;
+    if (($is_kept) && ($ndim > 1 && is_at_an_end || is_at_a_side))
+      for (int plane = 0; plane < $planes; plane++)
+        copy_to_ghosts(
+            grid + plane * plane_stride, x + i, top * stride0, row * stride0, stride0, ghosts);
   }
 }
 """)
@@ -123,90 +128,30 @@ def emit_kernel(
 
     inputs = Inputs.of(walk.instructions)
     axes = (f"i64 stride{axis}, i64 length{axis}" for axis in range(program.ndim))
-    statements = _Statements(walk, program.ndim, cells_per_element, held, halo)
+    statements = Statements(walk, program.ndim, packing, held)
+    keeps = (f"const bool keep{i} = {_is_kept(i, held, halo)};" for i in range(held))
     source = _KERNEL.substitute(
         steps=steps,
         held=held,
         halo=halo,
         warmup=walk.warmup,
         block=BLOCK,
-        element=TYPES[1 if packing == "bytes" else 4],
+        header=header(packing),
+        inside=INSIDE,
+        filling=filling.FUNCTIONS,
+        ndim=program.ndim,
+        planes=len(program.outputs),
+        is_kept=_is_kept("i", held, halo),
         parameters=inputs.parameters(*axes),
         # Three rows of a value are alive at once, so a loop over three needs no moves.
         unroll=3 if is_fused or len(walk.instructions) < _MOST_UNROLLED else 1,
-        before=indented(statements.before_loop(), depth=1),
-        body=indented(statements.loop_body(), depth=2),
+        before=indented([*keeps, *statements.before_steps(), *statements.before_rows()], depth=1),
+        body=indented(statements.for_each_row(), depth=2),
     )
     return StepKernel(source, steps, held, halo, walk.warmup, inputs)
 
 
-@dataclass(frozen=True)
-class _Statements:
-    """Writes the parts of `_KERNEL` that follow from a walk."""
-
-    walk: Walk
-    ndim: int
-    cells_per_element: int
-    """Along the last axis."""
-    held: int
-    halo: int
-
-    def before_loop(self) -> Iterator[str]:
-        """Which of a thread's elements it stores, and the values that are the same in all rows."""
-        right_halo = WARP * self.held - self.halo
-        for element in range(self.held):
-            is_between_halos = (
-                f"place + {element} >= {self.halo} && place + {element} < {right_halo}"
-            )
-            yield f"const bool keep{element} = {is_between_halos} && x + {element} < span;"
-        for position in range(len(self.walk.instructions)):
-            if position not in self.walk.varying:
-                yield definition(position, self.value(position))
-        for position in self.walk.carried:
-            yield f"u32 carried{position} = 0;"
-
-    def loop_body(self) -> Iterator[str]:
-        """Compute one row, store it, and keep what the next one needs."""
-        walk = self.walk
-        for position in walk.loop_body():
-            yield definition(position, self.value(position))
-        planes = len(walk.outputs) // self.held
-        for number, position in enumerate(walk.outputs):
-            element, plane = divmod(number, planes)
-            store = f"target[{plane} * plane_stride + {element}] = v{position};"
-            yield f"if (row >= top && keep{element}) {store}"
-        for position in walk.carried:
-            (operand,) = walk.instructions[position].operands
-            yield f"carried{position} = v{operand};"
-
-    def value(self, position: int) -> str:
-        instruction = self.walk.instructions[position]
-        op, _, detail = instruction
-        if op is Op.PREVIOUS:
-            return f"carried{position}"
-        if op is Op.CELL:
-            return self.cell(*detail)
-        if op is Op.COORDINATE:
-            return self.coordinate(*detail)
-        if op is Op.INSIDE:
-            axis, offset = detail
-            unit = self.cells_per_element if axis == self.ndim - 1 else 1
-            return f"inside({self.coordinate(axis, offset)}, length{axis}, {unit})"
-        return expression(instruction)
-
-    def cell(self, plane: int, offset: Offset) -> str:
-        terms = [f"{plane} * plane_stride"]
-        terms += [f"{rows} * stride{axis}" for axis, rows in enumerate(offset[:-1]) if rows]
-        terms.append(str(offset[-1]))
-        return f"source[{' + '.join(terms)}]"
-
-    def coordinate(self, axis: int, offset: Offset) -> str:
-        """An index along an axis. `x` runs through all the axes of a row, or a grid's only one."""
-        if axis == 0 and self.ndim > 1:
-            return f"row + {offset[0]}"
-        index = "x"
-        if axis > 1:
-            index += f" % stride{axis - 1}"
-        if axis < self.ndim - 1:
-            index += f" / stride{axis}"
-        return f"{index} + {offset[axis]}"
+def _is_kept(element: int | str, held: int, halo: int) -> str:
+    """The condition that one of a thread's elements lies between the halos, and in the grid."""
+    place = f"place + {element}"
+    return f"{place} >= {halo} && {place} < {WARP * held - halo} && x + {element} < span"
