@@ -68,7 +68,7 @@ class Simulation:
     """
 
     # So that assigning to a misspelt attribute is an error.
-    __slots__ = ("__weakref__", "_lock", "_run", "_universe", "notes")
+    __slots__ = ("__weakref__", "_is_recording", "_lock", "_run", "_universe", "notes")
 
     def __init__(
         self,
@@ -239,9 +239,9 @@ class Simulation:
             anything but an earlier state of this run is refused.
         interval : float
         """
-        with self._working() as universe:
+        with self._changing() as universe:
             steps = check_int("steps", steps)
-            goal = self._generation_after(steps)
+            goal = _checked_goal(universe.generation + steps)
             if not checkpoint:
                 pacing.advance(universe, steps, progress=progress)
                 return self
@@ -283,15 +283,14 @@ class Simulation:
         from cagpu.measures import named, watching
 
         measures = named.checked_measures(measures, ("activity",))
-        with self._working() as universe:
+        with self._changing() as universe:
             generations, goal = watching.checked_generations(universe.generation, steps, every)
-            check_counter("the last generation", goal, GENERATION_BITS)
-            columns = watching.record(universe, measures, generations, progress)
-            if self._universe is not universe:
-                raise RuntimeError(
-                    "A measure has assigned to the simulation. To change a run as it goes, call "
-                    "`advance` in a loop."
-                )
+            _checked_goal(goal)
+            try:
+                self._is_recording = True
+                columns = watching.record(universe, measures, generations, progress)
+            finally:
+                self._is_recording = False
             pacing.advance(universe, goal - universe.generation)
         shaped = {name: each.reshape(-1, *universe.spec.batch) for name, each in columns.items()}
         return {"generation": np.array(generations), **shaped}
@@ -317,9 +316,10 @@ class Simulation:
         """
         from cagpu.measures.waiting import advance_until
 
-        most_steps = check_int("most_steps", most_steps)
-        with self._working() as universe:
-            times, self._universe = advance_until(universe, condition, most_steps, progress)
+        with self._changing() as universe:
+            goal = _checked_goal(universe.generation + check_int("most_steps", most_steps))
+            keep = partial(setattr, self, "_universe")
+            times = advance_until(universe, condition, goal, progress, keep)
         batch = universe.spec.batch
         return times.reshape(batch) if batch else times.item()
 
@@ -357,7 +357,7 @@ class Simulation:
 
     @grid.setter
     def grid(self, grid: Any) -> None:
-        with self._working() as universe:
+        with self._changing() as universe:
             grid = moved_to(universe.spec.backend, grid, "grid")
             self._universe = universe_for(*with_grid(universe.spec, universe.state(), grid))
 
@@ -369,7 +369,7 @@ class Simulation:
 
     @rule.setter
     def rule(self, rule: Rules) -> None:
-        with self._working() as universe:
+        with self._changing() as universe:
             self._universe = universe_for(*with_rules(universe.spec, universe.state(), rule))
 
     @property
@@ -383,7 +383,7 @@ class Simulation:
 
     @frozen.setter
     def frozen(self, frozen: Any) -> None:
-        with self._working() as universe:
+        with self._changing() as universe:
             layers = frozen_layers(universe.spec, frozen, self.shape)
             self._universe = universe_for(universe.spec, replace(universe.state(), layers=layers))
 
@@ -439,14 +439,11 @@ class Simulation:
             return _copied, parts, (None, {"notes": self.notes})
 
     def _begin(self, spec: RunSpec, state: State) -> Self:
-        self._lock = Lock()
+        self._lock, self._is_recording = Lock(), False
         self._run = os.urandom(16).hex()
         self.notes: dict[str, Any] = {}
         self._universe = universe_for(spec, state)
         return self
-
-    def _generation_after(self, steps: int) -> Any:
-        return check_counter("the last generation", self.generation + steps, GENERATION_BITS)
 
     def _save(self, path: PathLike, *, own_only: bool) -> None:
         from cagpu.evolution import checkpoints
@@ -475,6 +472,20 @@ class Simulation:
     def _working(self) -> Iterator[Universe]:
         with self._lock, self._universe.spec.backend.active():
             yield self._universe
+
+    @contextmanager
+    def _changing(self) -> Iterator[Universe]:
+        with self._lock, self._universe.spec.backend.active():
+            if self._is_recording:
+                raise RuntimeError(
+                    "A measure has advanced or assigned to the simulation that it measures. To "
+                    "change a run as it goes, call `advance` in a loop."
+                )
+            yield self._universe
+
+
+def _checked_goal(generation: Any) -> Any:
+    return check_counter("the last generation", generation, GENERATION_BITS)
 
 
 def _unpacked(spec: RunSpec, cells: Cells, slices: Any) -> Array:

@@ -7,6 +7,7 @@ Each plane of each group is a block of rows. In two dimensions, with # for a rea
     . # # # # # . .
     . . . . . . . .
       |--span-|
+    |-| the indent
     |----pitch----|
 
 In more dimensions a row holds all the further axes, flat, with ghosts between their lines. In one
@@ -91,7 +92,9 @@ class Padding:
         plane_stride = groups * group_stride
         self.strides = (plane_stride, group_stride, *space_strides)
 
-        self.origin = _REACHES_BEFORE * self.ghost_rows * self.pitch + round_up(2 * indent, lanes)
+        # A walk warms up on rows before the first, and may reach twice to the left of them.
+        rows_before = _REACHES_BEFORE * self.ghost_rows
+        self.origin = rows_before * self.pitch + round_up(2 * indent, lanes)
         end = self.origin + planes * plane_stride + indent
         self.size = round_up(end + _ELEMENTS_AFTER, _ALIGNMENT)
 
@@ -99,10 +102,12 @@ class Padding:
         for axis in reversed(range(len(space))):
             per_element = layout.cells_per_element[axis + 1]
             moves = ghost_moves(layout.shape[axis], reach[axis], layout.boundary[axis], per_element)
+            # A move copies the ghosts of other axes too. So go back to the row's first ghost, and
+            # then on to the first real index along this axis alone.
             leading_ghosts = ghosts[axis] * space_strides[axis] if axis > 0 else 0
             fill = Fill(
                 moves,
-                start=leading_ghosts - indent,
+                start=-indent + leading_ghosts,
                 size=space_strides[axis],
                 repeats=math.prod(extents[1:axis]),
                 stride=self.strides[axis + 1],  # that of the axis before

@@ -81,6 +81,8 @@ class Backend(ABC):
     """Operations on elements a second, as a low guess until a run has been timed."""
     least_work = 10_000
     """The operations that a step takes as long as, however small its grid is."""
+    set_up_seconds = 0.0
+    """How long a run on a new shape takes to begin, roughly, if it is compiled for each shape."""
     splits_rows = False
     """Whether the rows of a grid lie on several devices, so that a piece must have them all."""
     is_lockstep = False

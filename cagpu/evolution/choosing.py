@@ -16,4 +16,4 @@ def universe_for(spec: RunSpec, state: State) -> Universe:
 
 def finite_universe_for(spec: RunSpec, state: State, steps: int | None = None) -> FiniteUniverse:
     """The universe for a finite grid. If its `steps` are known and few, compiling may not pay."""
-    return Plain(spec, state) if forms.is_plain(spec, state, steps) else Dense(spec, state)
+    return Plain(spec, state) if forms.runs_on_arrays(spec, state, steps) else Dense(spec, state)

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from cagpu.arrays import as_cells
 from cagpu.evolution.arguments import Rules, checked_cells, prepare, require_axes, rules_of
 from cagpu.evolution.cells import Cells
@@ -25,11 +27,15 @@ def with_rules(spec: RunSpec, state: State, rule: Rules) -> tuple[RunSpec, State
     (rules, listed), cells = rules_of(rule), state.cells
     if rules[0].ndim != spec.ndim:
         raise ValueError(f"{rules[0]} is {rules[0].ndim}-D, but this simulation is {spec.ndim}-D.")
-    fewest = min(rules, key=lambda each: each.states)
     new = _refitted(spec, rules, listed, cells, spec.batch + cells.space)
-    if fewest.states < max(each.states for each in spec.rules):
+    states = new.for_members([each.states for each in rules])
+    if (states < spec.for_members([each.states for each in spec.rules])).any():
         for window in windows_for(spec.backend, cells.shape):
-            as_cells(spec.backend, cells.read(window), fewest.states, fewest)
+            part = cells.read(window)
+            highest = spec.backend.to_numpy(part.reshape(len(part), -1).max(axis=1))
+            for index in np.flatnonzero(highest >= states[window[0]]).tolist():
+                owner = rules[(window[0].start + index) // new.members_per_rule]
+                as_cells(spec.backend, part[index], owner.states, owner)  # raises
     return new, state
 
 

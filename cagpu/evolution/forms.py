@@ -15,7 +15,7 @@ forced: Packing | Literal["convolution"] | None = None
 _SET_UP = 150
 
 
-def is_plain(spec: RunSpec, state: State, steps: int | None) -> bool:
+def runs_on_arrays(spec: RunSpec, state: State, steps: int | None) -> bool:
     """Whether to run on plain arrays. With `steps` unknown, only a test does."""
     if spec.listed or spec.selected is not None or spec.member_seeds is not None:
         return False

@@ -37,20 +37,20 @@ def run(
             yield sample(0, every)
         while done < steps:
             allowed = int(min(pacer.allowed, steps - done, universe.make_room()))
-            is_at_frame = sample and done % every == 0
-            count = min(allowed // every, most_frames(done // every)) if is_at_frame else 0
-            if sample and count:
-                stretch, result = count * every, sample(count, every)
+            to_next_frame = every - done % every
+            whole_frames = min(allowed // every, most_frames(done // every))
+            if sample and to_next_frame == every and whole_frames:
+                stretch, results = whole_frames * every, [sample(whole_frames, every)]
+            elif sample:
+                universe.advance(stretch := min(allowed, to_next_frame))
+                results = [sample(0, every)] if stretch == to_next_frame else []
             else:
-                stretch, result = min(allowed, every - done % every) if sample else allowed, None
-                universe.advance(stretch)
+                universe.advance(allowed)
+                stretch, results = allowed, [None]
             done += stretch
             if done < steps:
                 pacer.took(stretch, done)
-            if count or not sample:
-                yield result
-            elif done % every == 0:
-                yield sample(0, every)
+            yield from results
     finally:
         pacer.close()
 

@@ -32,7 +32,7 @@ def advanced_by(spec: RunSpec, state: State, steps: np.ndarray) -> list[Share]:
     return shares
 
 
-def joined(shares: Sequence[Share], like: State) -> State:
+def rejoin(shares: Sequence[Share], like: State) -> State:
     """The state with the cells of all the shares, and with the layers and generation of `like`."""
     places = [shifted(everything(state.cells.space), state.origin) for state, _ in shares]
     box = hull(places)

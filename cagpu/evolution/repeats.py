@@ -13,38 +13,44 @@ from cagpu.rules import resolve
 from cagpu.rules.rule import Rule
 from cagpu.seeds import check_counter, resolve_seed
 from cagpu_backends.convention import stencil_scalars
+from cagpu_backends.dispatch import backend_of
 
 # Cell updates up to which setting up an engine takes longer than running it.
 _MOST_UPDATES = 1 << 22
 _MOST_KEPT = 16
+# A tiny job needs no compiling otherwise. So many calls of it cost a fair share of one compilation.
+CALLS_BEFORE_COMPILING = 200
 _Shortcut = Callable[[np.ndarray, int | None, int], np.ndarray | None]
 """A function of a grid, a seed and a generation that does one job, or else returns None."""
-# For each recent job, its shortcut; None if it has been called only once.
-_recent: dict[Any, _Shortcut | None] = {}
+# For each recent job, its shortcut, or else how often it has been called.
+_recent: dict[Any, _Shortcut | int] = {}
 
 
 def evolve_again(
     grid: Any, rule: Any, steps: int, boundary: Any, seed: Any, generation: Any
 ) -> np.ndarray | None:
-    """`evolve`'s result, if the job is small, plain and has been seen before; or else None."""
-    is_plain = (
+    """`evolve`'s result, if the job is small, simple and has recurred; or else None."""
+    is_simple = (
         type(grid) is np.ndarray
         and isinstance(rule, (str, Rule, int))
         and type(boundary) is str
         and (seed is None or type(seed) is int)
         and type(generation) is int
     )
-    if not is_plain or not 0 < grid.size * steps <= _MOST_UPDATES or forms.forced:
+    if not is_simple or not 0 < grid.size * steps <= _MOST_UPDATES or forms.forced:
         return None
     rule = resolve.rule(rule)
     job = rule.update, grid.shape, boundary, steps
     if len(_recent) > _MOST_KEPT:
         _recent.clear()
-    if job not in _recent:
-        _recent[job] = None
-        return None
     # A shortcut is taken out while in use, so that no two threads share its buffers.
-    shortcut = _recent.pop(job, None) or _new_shortcut(grid, rule, steps, boundary)
+    shortcut = _recent.pop(job, 0)
+    if isinstance(shortcut, int):
+        calls, is_tiny = shortcut, forms.is_tiny(backend_of(), rule.update, grid.size, steps)
+        if calls < (CALLS_BEFORE_COMPILING if is_tiny else 1):
+            _recent[job] = calls + 1
+            return None
+        shortcut = _new_shortcut(grid, rule, steps, boundary)
     cells = shortcut(grid, seed, generation)
     _recent[job] = shortcut
     return cells

@@ -12,7 +12,7 @@ from cagpu.evolution.background import EMPTY, background_of
 from cagpu.evolution.cells import ArrayCells
 from cagpu.evolution.choosing import universe_for
 from cagpu.evolution.growing import cropped
-from cagpu.evolution.rejoining import advanced_by, joined
+from cagpu.evolution.rejoining import advanced_by, rejoin
 from cagpu.evolution.spec import RunSpec, State
 from cagpu.measures.watching import most_tallied_frames, record
 from cagpu.patterns.pattern import Pattern
@@ -133,27 +133,32 @@ def _periods(
     generations = range(start.generation, start.generation + longest + 1)
     populations = record(scout, {"n": "population"}, generations, progress=False)["n"]
     # Blocks recur only after an even number of steps, and an even number of cells away.
-    grains = spec.for_members([1 + rule.has_blocks for rule in spec.rules])
-    may_recur = (populations == populations[0]) & (np.arange(longest + 1)[:, None] % grains == 0)
-    periods, moves = np.full(len(grains), np.nan), np.full((len(grains), spec.ndim), np.nan)
+    block_sides = spec.for_members([1 + rule.has_blocks for rule in spec.rules])
+    may_recur = (populations == populations[0]) & (
+        np.arange(longest + 1)[:, None] % block_sides == 0
+    )
+    periods, moves = (
+        np.full(len(block_sides), np.nan),
+        np.full((len(block_sides), spec.ndim), np.nan),
+    )
     follower = universe_for(spec, start)
     for count in (1 + np.flatnonzero(may_recur[1:].any(axis=1))).tolist():
         members = np.flatnonzero(may_recur[count] & np.isnan(periods))
         if len(members):
             pacing.advance(follower, start.generation + count - follower.generation)
             later = follower.state().select(members)
-            moves[members] = _moves(spec, start.select(members), later, grains[members])
+            moves[members] = _moves(spec, start.select(members), later, block_sides[members])
             periods[members[~np.isnan(moves[members, 0])]] = count
     return periods, moves
 
 
-def _moves(spec: RunSpec, before: State, after: State, grains: np.ndarray) -> np.ndarray:
+def _moves(spec: RunSpec, before: State, after: State, block_sides: np.ndarray) -> np.ndarray:
     """For each member, the shortest move that turns one state into the other, or NaN."""
-    moves = np.full((len(grains), spec.ndim), np.nan)
+    moves = np.full((len(block_sides), spec.ndim), np.nan)
     if before.cells.shape != after.cells.shape:
         return moves
     first, second = before.cells.read_all(), after.cells.read_all()
-    is_equal = spec.backend.to_numpy((first == second).reshape(len(grains), -1).all(axis=1))
+    is_equal = spec.backend.to_numpy((first == second).reshape(len(block_sides), -1).all(axis=1))
     moves[is_equal] = 0
     wraps = np.equal(spec.boundary, "periodic")
     others = np.flatnonzero(~is_equal & wraps.any())
@@ -163,9 +168,9 @@ def _moves(spec: RunSpec, before: State, after: State, grains: np.ndarray) -> np
         indices = spec.backend.asarray(members)
         matches = _matching_rolls(spec, first.take(indices, axis=0), second.take(indices, axis=0))
         for member, own in zip(members, matches, strict=True):
-            moves[member] = _shortest(own, wraps, grains[member])
+            moves[member] = _shortest(own, wraps, block_sides[member])
     moves += np.subtract(after.origin, before.origin)
-    return np.where((moves % grains[:, None] == 0).all(axis=1, keepdims=True), moves, np.nan)
+    return np.where((moves % block_sides[:, None] == 0).all(axis=1, keepdims=True), moves, np.nan)
 
 
 def _matching_rolls(spec: RunSpec, before: Array, after: Array) -> np.ndarray:
@@ -179,11 +184,11 @@ def _matching_rolls(spec: RunSpec, before: Array, after: Array) -> np.ndarray:
         return spec.backend.to_numpy(squares - 2 * fft.irfftn(spectrum, space, axes) < 0.5)
 
 
-def _shortest(matches: np.ndarray, wraps: np.ndarray, grain: int) -> Any:
-    """The shortest matching roll along the axes that wrap, by multiples of `grain`."""
+def _shortest(matches: np.ndarray, wraps: np.ndarray, side: int) -> Any:
+    """The shortest matching roll along the axes that wrap, by multiples of `side`."""
     half = np.array(matches.shape) // 2
     rolls = (np.argwhere(matches) + half) % matches.shape - half
-    rolls = rolls[((rolls % grain == 0) & ((rolls == 0) | wraps)).all(axis=1)]
+    rolls = rolls[((rolls % side == 0) & ((rolls == 0) | wraps)).all(axis=1)]
     return rolls[np.square(rolls).sum(axis=1).argmin()] if len(rolls) else np.nan
 
 
@@ -191,23 +196,30 @@ def _transients(
     spec: RunSpec, first: State, periods: np.ndarray, moves: np.ndarray, steps: int
 ) -> np.ndarray:
     """A grid and its twin, a period ahead and moved back, first agree where the cycle begins."""
-    ahead = joined(advanced_by(spec, first, periods), like=first)
+    twin = _moved_back(spec, rejoin(advanced_by(spec, first, periods), like=first), moves)
+    own, twins = _Fingerprints(spec, first, steps), _Fingerprints(spec, twin, steps)
+    # Once the two agree they always do, so the transient is the number of times that they differ.
+    transients = np.zeros(len(periods), int)
+    while count := min(own.count_ready(), twins.count_ready()):
+        differs = own.take(count) != twins.take(count)
+        transients += differs.sum(axis=0)
+        if not differs[-1].any():
+            break
+    return transients
+
+
+def _moved_back(spec: RunSpec, state: State, moves: np.ndarray) -> State:
+    """Undo `moves[member, axis]`: by rolling along a torus, and by the origin on the plane."""
     rolls = -moves * np.equal(spec.boundary, "periodic")
     if rolls.any():
         xp, axes = spec.backend.xp, tuple(range(spec.ndim))
-        grids = zip(ahead.cells.read_all(), rolls.tolist(), strict=True)
+        grids = zip(state.cells.read_all(), rolls.tolist(), strict=True)
         rolled = [xp.roll(grid, tuple(roll), axes) if any(roll) else grid for grid, roll in grids]
-        ahead = replace(ahead, cells=ArrayCells(spec.backend, xp.stack(rolled)))
-    if spec.unbounded_axes:  # there is then one member
-        ahead = replace(ahead, origin=tuple((ahead.origin - (moves + rolls)[0]).tolist()))
-    prints, twin_prints = (_Fingerprints(spec, state, steps) for state in (first, ahead))
-    apart = np.zeros(len(periods), int)
-    while count := min(prints.waiting(), twin_prints.waiting()):
-        differs = prints.take(count) != twin_prints.take(count)
-        apart += differs.sum(axis=0)
-        if not differs[-1].any():
-            break
-    return apart
+        state = replace(state, cells=ArrayCells(spec.backend, xp.stack(rolled)))
+    if spec.unbounded_axes:
+        (move,) = moves * np.equal(spec.boundary, "unbounded")  # there is then one member
+        state = replace(state, origin=tuple((state.origin - move).tolist()))
+    return state
 
 
 class _Fingerprints:
@@ -220,7 +232,7 @@ class _Fingerprints:
         self._frames = pacing.run(universe, steps, sample=sample, most_frames=most_frames)
         self._ready = np.empty((0, 0, 0))
 
-    def waiting(self) -> int:
+    def count_ready(self) -> int:
         """How many generations can be taken now: 0 only at the end."""
         if not len(self._ready):
             self._ready = next(self._frames, self._ready)

@@ -4,9 +4,11 @@ A grid that has got there repeats for ever. So it is set aside and costs no more
 in the last generation follow from its period.
 """
 
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,8 +16,8 @@ from cagpu.evolution import pacing
 from cagpu.evolution.background import background_of, keeps_empty
 from cagpu.evolution.choosing import universe_for
 from cagpu.evolution.growing import cropped
-from cagpu.evolution.rejoining import advanced_by, joined
-from cagpu.evolution.spec import RunSpec, State
+from cagpu.evolution.rejoining import Share, advanced_by, rejoin
+from cagpu.evolution.spec import RunSpec
 from cagpu.evolution.universe import Universe
 from cagpu.measures.watching import most_tallied_frames
 from cagpu_backends.tallies import Tally
@@ -121,84 +123,107 @@ CONDITIONS: dict[str, type[_Condition]] = {
 }
 
 
-@dataclass(frozen=True)
-class _SetAside:
-    """Members that run no further, with their places in the batch."""
-
-    spec: RunSpec
-    state: State
-    members: np.ndarray
-
-
 def advance_until(
-    universe: Universe, name: str, most_steps: int, progress: bool
-) -> tuple[np.ndarray, Universe]:
-    """See `Simulation.advance_until`. Return each member's time, and a universe at the last one."""
-    spec, first = universe.spec, universe.generation
+    universe: Universe, name: str, goal: int, progress: bool, keep: Callable[[Universe], None]
+) -> np.ndarray:
+    """See `Simulation.advance_until`, which gives up in generation `goal`. Return the times.
+
+    `keep` is given a universe with all members in the last generation, also after an interrupt.
+    """
+    spec = universe.spec
     if name not in CONDITIONS:
         raise ValueError(f"condition is {name!r}; choose one of {tuple(CONDITIONS)}.")
     if name != "extinct" and any(rule.is_random for rule in spec.rules):
         raise ValueError(
             f"A grid under a random rule is never {name} for good; wait for 'extinct'."
         )
-    condition, goal = CONDITIONS[name](spec, first), first + most_steps
+    condition = CONDITIONS[name](spec, universe.generation)
+    # A watch runs a little too far. Members go back by their periods, unless an empty grid has
+    # none, or each new size of batch would be compiled. Then a copy runs ahead to find the times.
     may_revive = (
         name == "extinct" and not spec.unbounded_axes and not all(map(keeps_empty, spec.rules))
     )
-    # Such a grid has no period from which to go back, so a copy runs ahead to find the times.
-    scout = universe_for(spec, universe.state()) if may_revive else universe
-    shares = _watch(scout, condition, goal, progress)
+    has_scout = may_revive or (spec.backend.set_up_seconds and len(spec.members) > 1)
+    watched = universe_for(spec, universe.state()) if has_scout else universe
+    watch = _Watch(watched, condition, may_set_aside=not may_revive)
+    try:
+        watch.run(goal, progress)
+    except (KeyboardInterrupt, MemoryError):
+        keep(watch.rejoined(watch.universe.generation))
+        raise
     last = goal if np.isnan(condition.times).any() else int(condition.times.max())
-    if may_revive:
-        pacing.advance(universe, last - first, progress=progress)
-    if universe.generation == last:
-        return condition.times, universe
-    caught_up = [
-        (state, share.members[indices])
-        for share in shares
-        for state, indices in advanced_by(
-            share.spec,
-            share.state,
-            (last - share.state.generation) % condition.periods[share.members],
-        )
-    ]
-    state = joined(caught_up, like=replace(universe.state(), generation=last))
-    return condition.times, universe_for(spec, cropped(spec, state))
+    if has_scout and watch.universe is watched and watched.generation != last:
+        pacing.advance(universe, last - universe.generation, progress=progress)
+    else:
+        keep(watch.rejoined(last))
+    return condition.times
 
 
-def _watch(universe: Universe, condition: _Condition, goal: int, progress: bool) -> list[_SetAside]:
-    """Advance until every member has a time, or to the `goal`, and set all members aside."""
-    members, shares = np.arange(len(condition.times)), list[_SetAside]()
-    first, is_resumed = universe.generation, False
-    while True:
+class _Watch:
+    """Feeds a condition with the tallies of the members that still run, which are a `universe`."""
+
+    def __init__(self, universe: Universe, condition: _Condition, *, may_set_aside: bool) -> None:
+        self._spec, self._condition, self._may_set_aside = universe.spec, condition, may_set_aside
+        # In one attribute, which no interrupt can split: the universe, the places of its members
+        # in the batch, and the shares that were set aside.
+        self._parts = universe, np.arange(len(condition.times)), list[Share]()
+        self._first, self._layers = universe.generation, universe.state().layers
+
+    @property
+    def universe(self) -> Universe:
+        return self._parts[0]
+
+    def run(self, goal: int, progress: bool) -> None:
+        """Advance until every member has a time, or to the `goal`."""
+        while (is_open := self._run_together(goal, progress)) is not None:
+            universe, members, set_aside = self._parts
+            spec, state = universe.spec, universe.state()
+            done, going_on = np.flatnonzero(~is_open), np.flatnonzero(is_open)
+            smaller = universe_for(spec.select(going_on), state.select(going_on))
+            share = state.select(done), members[done]
+            self._parts = smaller, members[going_on], [*set_aside, share]
+
+    def rejoined(self, generation: int) -> Universe:
+        """A universe of all members in a generation that is not before any of their times."""
+        universe, members, set_aside = self._parts
+        if not set_aside and universe.generation == generation:
+            return universe
+        present, shares = universe.state(), []
+        for state, places in (*set_aside, (present, members)):
+            steps = (generation - state.generation) % self._condition.periods[places]
+            advanced = advanced_by(self._spec.select(places), state, steps)
+            shares += [(each, places[indices]) for each, indices in advanced]
+        whole = rejoin(shares, like=replace(present, layers=self._layers, generation=generation))
+        return universe_for(self._spec, cropped(self._spec, whole))
+
+    def _run_together(self, goal: int, progress: bool) -> np.ndarray | None:
+        """Advance to the end. Or stop where members should be set aside, and say which go on."""
+        (universe, members, set_aside), condition = self._parts, self._condition
+        began, taken_before = time.perf_counter(), universe.generation - self._first
         cautious = pacing.cautiously(most_tallied_frames(universe))
-        before = universe.generation - first
         frames = pacing.run(
             universe,
             goal - universe.generation,
             progress=progress,
             sample=universe.watch(condition.tally),
-            most_frames=lambda taken: cautious(before + taken),  # noqa: B023
+            most_frames=lambda taken: cautious(taken_before + taken),
         )
         with closing(frames):
-            if is_resumed:
+            if set_aside:
                 next(frames)  # the condition has had this generation
             for tallies in frames:
                 is_end = universe.generation == goal
                 condition.add(tallies[..., condition.tally], members, universe.generation, is_end)
                 is_open = np.isnan(condition.times[members])
-                is_end |= not is_open.any()
-                if is_end or _is_worth_dropping(universe, is_open):
+                if is_end or not is_open.any():
                     break
-        spec, state = universe.spec, universe.state()
-        if is_end:
-            return [*shares, _SetAside(spec, state, members)]
-        done, going_on = np.flatnonzero(~is_open), np.flatnonzero(is_open)
-        shares.append(_SetAside(spec.select(done), state.select(done), members[done]))
-        universe = universe_for(spec.select(going_on), state.select(going_on))
-        members, is_resumed = members[going_on], True
+                if self._is_worth_repacking(is_open, time.perf_counter() - began):
+                    return is_open
+        return None
 
-
-def _is_worth_dropping(universe: Universe, is_open: np.ndarray) -> bool:
-    """Repacking takes as long as some tens of steps, so it waits until half the work is saved."""
-    return bool(2 * is_open.sum() <= len(is_open) and universe.work >= _LEAST_WORK_TO_SAVE)
+    def _is_worth_repacking(self, is_open: np.ndarray, seconds: float) -> bool:
+        """It costs some tens of steps and any compiling, so it waits until it halves much work."""
+        universe = self.universe
+        is_long = universe.work >= _LEAST_WORK_TO_SAVE
+        is_long &= seconds >= universe.spec.backend.set_up_seconds
+        return self._may_set_aside and is_long and 2 * int(is_open.sum()) <= len(is_open)

@@ -1,9 +1,9 @@
 """Measure a universe as it advances."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
-from typing import Any, cast
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -53,27 +53,17 @@ def checked_generations(now: int, steps: Any, every: Any) -> tuple[Sequence[int]
 
 
 def record(
-    universe: Universe, measures: dict[str, Measure], generations: Iterable[int], progress: bool
+    universe: Universe, measures: dict[str, Measure], generations: Sequence[int], progress: bool
 ) -> Columns:
     """Advance to each of some rising generations, and measure there.
 
     Activity is since the frame before, and NaN in the first.
     """
-    is_finite = isinstance(universe, FiniteUniverse)
-    if not is_finite and "activity" in measures.values():
-        raise ValueError("'activity' is a share of a finite grid, and a boundary is 'unbounded'.")
-    tallied = TALLIED if is_finite else ["population"]
-    if all(isinstance(each, str) and each in tallied for each in measures.values()):
-        sample, most = _tallying(universe, measures), most_tallied_frames(universe)
-    else:
-        sample = _unpacking(universe, measures)
-        # A user's function may look at the simulation, which must then be at the frame it is given.
-        is_stepwise = not isinstance(universe, FiniteUniverse) or any(
-            map(callable, measures.values())
-        )
-        most = 0 if is_stepwise else cast(FiniteUniverse, universe).frames_at_once()
-    parts: list[Columns] = []
-    for first, count, every in _even_runs(generations):
+    sample, most_frames = _sampler_for(universe, measures)
+    runs, parts = list(_even_runs(generations)), list[Columns]()
+    if progress and len(runs) > 1:  # each may be too short to show a bar of its own
+        runs = pacing.progress_bar(runs, unit="part")
+    for first, count, every in runs:
         pacing.advance(universe, first - universe.generation, progress=progress)
         parts += pacing.run(
             universe,
@@ -81,7 +71,7 @@ def record(
             progress=progress,
             sample=sample,
             every=every,
-            most_frames=lambda _: most,
+            most_frames=lambda _: most_frames,
         )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in measures}
     for name, measure in measures.items():
@@ -90,20 +80,30 @@ def record(
     return columns
 
 
-def _even_runs(generations: Iterable[int]) -> Iterator[tuple[int, int, int]]:
+def _sampler_for(universe: Universe, measures: dict[str, Measure]) -> tuple[Sampler, int]:
+    """A sampler that gives `Columns`, and the most frames to ask it for; 0 for one at a time."""
+    names = {each if isinstance(each, str) else None for each in measures.values()}
+    if isinstance(universe, FiniteUniverse):
+        if names <= set(TALLIED):
+            return _tallying(universe, measures), most_tallied_frames(universe)
+        # A user's function may look at the simulation, which must then be at the frame it is given.
+        return _unpacking(universe, measures), 0 if None in names else universe.frames_at_once()
+    if "activity" in names:
+        raise ValueError("'activity' is a share of a finite grid, and a boundary is 'unbounded'.")
+    if names == {"population"}:
+        return _tallying(universe, measures), most_tallied_frames(universe)
+    return _unpacking(universe, measures), 0
+
+
+def _even_runs(generations: Sequence[int]) -> Iterator[tuple[int, int, int]]:
     """Cut generations into evenly spaced runs: the first of each, its count, and its spacing."""
     if isinstance(generations, range):
         yield generations.start, len(generations), generations.step
         return
-    first, count, every = 0, 0, 1
-    for generation in generations:
-        if count == 1:
-            every = generation - first
-        if count and generation != first + count * every:
-            yield first, count, every
-            count = 0
-        first, count = first if count else generation, count + 1
-    yield first, count, every
+    yield generations[0], 1, 1
+    for every, pairs in groupby(pairwise(generations), key=lambda pair: pair[1] - pair[0]):
+        run = [later for _, later in pairs]
+        yield run[0], len(run), every
 
 
 def _tallying(universe: Universe, measures: dict[str, Any]) -> Sampler:

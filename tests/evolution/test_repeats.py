@@ -1,4 +1,4 @@
-"""A small call of `evolve` takes a shortcut from its second time on, with the same results."""
+"""A small call of `evolve` takes a shortcut once it has recurred, with the same results."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +8,20 @@ import pytest
 import cagpu as ca
 from cagpu.evolution import repeats
 from tests.grids import assert_same, naive_life, soup
+
+
+@pytest.fixture(autouse=True)
+def eager(monkeypatch):
+    monkeypatch.setattr(repeats, "CALLS_BEFORE_COMPILING", 1)
+
+
+def test_a_few_tiny_calls_compile_nothing(monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(repeats, "Engine", None)
+    cells = expected = soup((5, 7))
+    for _ in range(20):
+        cells, expected = ca.evolve(cells, "life"), naive_life(expected)
+    assert_same(cells, expected)
 
 
 @pytest.mark.parametrize("spec", ["life", "wireworld", "critters", "life,noise=0.2", "W30,order=2"])
@@ -20,7 +34,7 @@ def test_each_call_has_its_own_cells_seed_and_generation(spec, shape, steps, bou
         options = {"boundary": boundary, "seed": call % 3, "generation": call % 3}
         expected = ca.Simulation(cells, rule, **options).advance(steps).grid
         results.append((ca.evolve(cells, rule, steps, **options), expected))
-    assert repeats._recent[rule.update, shape, boundary, steps]
+    assert callable(repeats._recent[rule.update, shape, boundary, steps])
     for result, expected in results:
         assert_same(result, expected)
 

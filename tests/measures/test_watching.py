@@ -38,6 +38,37 @@ def test_a_measure_may_not_replace_the_cells():
     sim = ca.Simulation(GLIDER, "life")
     with pytest.raises(RuntimeError, match="assigned"):
         sim.record(lambda cells: setattr(sim, "grid", cells) or 0, 3)
+    with pytest.raises(RuntimeError, match="advanced"):
+        sim.record(lambda cells: sim.advance().generation, 3)
+    assert sim.advance().generation == 1
+
+
+@pytest.mark.parametrize(("rule", "condition"), [("life", "still"), ("B03/S23", "extinct")])
+def test_an_interrupted_wait_keeps_its_steps(monkeypatch, rule, condition):
+    monkeypatch.setattr(waiting, "_LEAST_WORK_TO_SAVE", 0)
+    cells = soup((8, 8, 8))
+    cells[:5], cells[5] = 0, np.pad(GLIDER, (0, 5))
+    add = waiting.CONDITIONS[condition].add
+
+    def add_or_stop(self, values, members, last, is_end):
+        if last > 100:
+            raise KeyboardInterrupt
+        add(self, values, members, last, is_end)
+
+    monkeypatch.setattr(waiting.CONDITIONS[condition], "add", add_or_stop)
+    sim = ca.Simulation(cells, rule, frozen=np.eye(8) * (np.arange(8) == 6)[:, None, None])
+    frozen = sim.frozen
+    with pytest.raises(KeyboardInterrupt):
+        sim.advance_until(condition)
+    assert sim.generation > 100
+    assert_same(sim.advance(3).grid, ca.evolve(cells, rule, sim.generation, frozen=frozen))
+
+
+def test_a_list_of_rules_can_be_assigned_if_each_has_its_own_cells_states():
+    sim = ca.Simulation(soup((6, 6)), ["life", "B2/S/C3"]).advance(1)
+    sim.rule = ["highlife", "B3/S/C3"]
+    with pytest.raises(ValueError, match="state 2"):
+        sim.rule = ["B3/S/C3", "highlife"]
 
 
 def first_time(frames, condition):
@@ -55,6 +86,8 @@ def test_members_that_are_set_aside_end_as_if_they_had_run(backend, condition, r
     monkeypatch.setattr(waiting, "_LEAST_WORK_TO_SAVE", 0)
     cells = soup((12, 5, 6))
     sim = ca.Simulation(backend.asarray(cells), rules)
+    if rules == "life":  # otherwise JAX keeps its members together
+        monkeypatch.setattr(type(sim._universe.spec.backend), "set_up_seconds", 0)
     times = sim.advance_until(condition, 70)
     history = ca.history(cells, rules, 70)
     runs = history.reshape(71, -1, 30).transpose(1, 0, 2)
