@@ -6,6 +6,7 @@
 #define __global__
 #define __device__
 #define __forceinline__ inline
+#define __noinline__
 #define __launch_bounds__(...)
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;

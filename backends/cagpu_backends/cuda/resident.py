@@ -26,7 +26,7 @@ typedef int Index;
 
 $inside
 $filling
-extern "C" __global__ void __launch_bounds__($threads) advance_resident(
+extern "C" __global__ void __launch_bounds__($threads, 1) advance_resident(
     const element* __restrict__ first, element* __restrict__ last,
     i64 far_plane_stride, i64 far_group_stride, i64 far_pitch, const i64* __restrict__ ghosts,
     int rows, int span, int strip_rows, int columns, int origin, int size, int plane_stride,

@@ -32,39 +32,58 @@ _KERNEL = Template("""\
 $header
 $inside
 $filling
+// Where a thread works. All walk as far, so the compiler knows that a warp stays together. Spare
+// threads repeat the last grid, but have their top past its rows, and so store nothing.
+struct Place {
+  i64 group, x;
+  int lane, top;
+  __device__ Place(i64 groups, int strips, int strip_rows, int rows, i64 columns) {
+    const i64 thread = (i64)blockIdx.x * $block + threadIdx.x;
+    const i64 column = thread % columns, strip = thread / columns;
+    lane = column % 32;
+    x = column / 32 * (32 * $held - 2 * $halo) + lane * $held - $halo;
+    group = min(strip / strips, groups - 1);
+    top = strip / strips < groups ? strip % strips * strip_rows : rows;
+  }
+};
+
+// Copies what a thread has stored to its ghosts. Only elements within `margin` of an edge have any.
+// It is not inlined, so that it holds no register during the walk.
+__device__ __noinline__ void write_ghosts(
+    element* grids, i64 groups, int strips, int strip_rows, int rows, i64 columns, i64 span,
+    i64 plane_stride, i64 group_stride, i64 pitch, const i64* ghosts, int margin) {
+  const Place at(groups, strips, strip_rows, rows, columns);
+  const int place = at.lane * $held, bottom = min(at.top + strip_rows, rows);
+  const bool is_at_an_end = $ndim > 1 && (at.top < margin || bottom > rows - margin);
+  const i64 x = at.x;
+  for (int i = 0; i < $held && at.top < rows; i++)
+    if ($is_kept && (is_at_an_end || x + i < margin || x + i >= span - margin))
+      for (int plane = 0; plane < $planes; plane++)
+        copy_to_ghosts(grids + at.group * group_stride + plane * plane_stride, x + i,
+                       at.top * pitch, bottom * pitch, pitch, ghosts);
+}
+
 extern "C" __global__ void __launch_bounds__($block) advance_rows(
-    const element* __restrict__ source, element* __restrict__ target,
+    const element* __restrict__ old_grids, element* __restrict__ new_grids,
     const u32* __restrict__ clock, u32 later,
     i64 groups, int strips, int strip_rows, int rows, i64 columns, i64 span,
     i64 plane_stride, i64 group_stride, const i64* __restrict__ ghosts, int margin$parameters) {
+  const Place at(groups, strips, strip_rows, rows, columns);
+  const i64 group = at.group, x = at.x;
+  const int lane = at.lane, place = lane * $held, top = at.top;
   const u32 step = clock[0] + later;
-  const i64 thread = (i64)blockIdx.x * $block + threadIdx.x;
-  const i64 column = thread % columns, strip = thread / columns;
-  const int lane = column % 32, place = lane * $held;
-  const i64 x = column / 32 * (32 * $held - 2 * $halo) + place - $halo;
-  // Every thread walks as far, so the compiler knows that a warp stays together. Spare threads
-  // repeat the last grid, and a short last strip starts early; neither stores what is not its own.
-  const i64 group = min(strip / strips, groups - 1);
-  const int top = strip / strips < groups ? strip % strips * strip_rows : rows;
-  int row = min(top, rows - strip_rows) - $warmup;
+  int row = min(top, rows - strip_rows) - $warmup;  // a short last strip starts early
   const i64 start = group * group_stride + row * stride0 + x;
-  source += start, target += start;
+  const element* source = old_grids + start;
+  element* target = new_grids + start;
 $before
 #pragma unroll $unroll
   for (int left = strip_rows + $warmup; left; left--, row++, source += stride0, target += stride0) {
 $body
   }
-  // An element within `margin` of an edge may have ghosts. With a margin of 0, `fill` writes them.
-  if (!margin || top >= rows) return;
-  const bool is_at_an_end = top < margin || row > rows - margin;
-  element* grid = target - row * stride0 - x;
-  for (int i = 0; i < $held; i++) {
-    const bool is_at_a_side = x + i < margin || x + i >= span - margin;
-    if (($is_kept) && ($ndim > 1 && is_at_an_end || is_at_a_side))
-      for (int plane = 0; plane < $planes; plane++)
-        copy_to_ghosts(
-            grid + plane * plane_stride, x + i, top * stride0, row * stride0, stride0, ghosts);
-  }
+  if (margin)  // or else `fill` writes them
+    write_ghosts(new_grids, groups, strips, strip_rows, rows, columns, span, plane_stride,
+                 group_stride, stride0, ghosts, margin);
 }
 """)
 
