@@ -1,38 +1,67 @@
-"""`python -m bench.gpu`: all that needs a GPU, within ten minutes."""
+"""`python -m bench.gpu [FOLDER] [STAGE ...]`: all that needs a GPU, with a log of each stage.
+
+The stages that tell most for their time come first. A stage that is out of time is interrupted, so
+that pytest still reports its failures.
+"""
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
-PYTEST = [sys.executable, "-m", "pytest", "-q"]
+PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short"]
 BENCH = [sys.executable, "-m", "bench"]
-SANITISED = "every_family and rows or wider_than_a_warp or population_counts"
-# Each with its limit in seconds; together they come to 590.
-STAGES = [
-    ([*PYTEST, "--backend=cupy", "--backend=jax", "-k", "cupy or jax", "-n", "8"], 210),
-    ([*BENCH, "--backend=cupy", "large", "life", "families", "calls"], 210),
-    ([*BENCH, "--backend=jax", "large", "calls"], 90),
-    (["compute-sanitizer", "--error-exitcode=1", *PYTEST, "--backend=cupy", "-k", SANITISED], 80),
-]
+# CuPy's pool hands out parts of large blocks, and so would hide an overrun from the sanitizer.
+_UNPOOLED = "import cupy, pytest; cupy.cuda.set_allocator(None); raise SystemExit(pytest.main())"
+SANITISED = [sys.executable, "-c", _UNPOOLED, "-q", "--backend=cupy", "tests/backends/test_cuda.py"]
+SANITIZER = ["compute-sanitizer", "--error-exitcode=1"]
+# Each with its limit in seconds. Without a cache of compiled kernels, tests take most of theirs.
+STAGES = {
+    "check": ([sys.executable, "-m", "cagpu", "info", "--check", "--backend=cupy"], 90),
+    "jobs": ([*BENCH, "--backend=cupy", "jobs", "large", "watching"], 180),
+    "cupy-tests": ([*PYTEST, "--backend=cupy", "-k", "cupy", "-n", "8"], 540),
+    "memcheck": ([*SANITIZER, *SANITISED], 240),
+    "racecheck": ([*SANITIZER, "--tool=racecheck", *SANITISED, "-k", "resident"], 240),
+    "cupy-bench": ([*BENCH, "--backend=cupy", "life", "families", "calls", "interfaces"], 420),
+    "jax-tests": ([*PYTEST, "--backend=jax", "-k", "jax", "-n", "8"], 540),
+    "jax-bench": ([*BENCH, "--backend=jax", "jobs", "large", "calls"], 240),
+}
+_SECONDS_TO_REPORT = 20
 
 
-def passes(command, limit):
-    print("\n$", *command, flush=True)
+def passes(command, limit, log):
+    """Run a command from the checkout, and write all that it prints to a file."""
     if not shutil.which(command[0]):
-        print(command[0], "is not installed")
+        log.write_text(f"{command[0]} is not installed\n")
         return False
-    paths = os.pathsep.join([".", "backends"])
-    try:
-        return not subprocess.run(
-            command, timeout=limit, env={**os.environ, "PYTHONPATH": paths}
-        ).returncode
-    except subprocess.TimeoutExpired:
-        print(f"stopped after {limit} s")
-        return False
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([".", "backends"])}
+    with log.open("wb") as file:
+        process = subprocess.Popen(command, stdout=file, stderr=file, env=environment)
+        try:
+            return process.wait(limit) == 0
+        except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGINT)
+        try:
+            process.wait(_SECONDS_TO_REPORT)
+        except subprocess.TimeoutExpired:
+            process.kill()
+        file.write(f"\nstopped after {limit} s\n".encode())
+    return False
+
+
+def main(folder="gpu-logs", *names):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    failed = []
+    for name in names or STAGES:
+        log = Path(folder, f"{name}.txt")
+        if not passes(*STAGES[name], log):
+            failed.append(name)
+        print(f"\n# {name}\n{log.read_text(errors='replace')}", flush=True)
+    print("Failed:", ", ".join(failed) or "none")
+    return bool(failed)
 
 
 if __name__ == "__main__":
-    results = [passes(*stage) for stage in STAGES]
-    print(f"\n{sum(results)} of {len(results)} stages passed")
-    raise SystemExit(not all(results))
+    raise SystemExit(main(*sys.argv[1:]))
