@@ -13,22 +13,18 @@ import numpy as np
 
 from cagpu_backends.protocol import Backend
 from cagpu_backends.tensors import tensor_device
+from cagpu_backends.versions import OLDEST, UnusableBackendError, is_at_least, require_recent
 
 _FOLDERS = {"numpy": "cpu", "cupy": "cuda", "jax": "xla"}
-_REMEDIES = {
-    "numpy": "Reinstall cagpu with its dependencies.",
-    "cupy": "It needs an NVIDIA GPU and `pip install cupy-cuda13x[ctk]` (or cupy-cuda12x[ctk]).",
-    "jax": "It needs `pip install jax`, or `pip install 'jax[cuda13]'` for a GPU.",
-}
 NAMES = tuple(_FOLDERS)
-
-
-class UnusableBackendError(ValueError, RuntimeError):
-    """A backend that was asked for cannot run on this machine."""
+# Each of these installs the package `cupy`, over the files of any other.
+_CUPY_WHEELS = ("cupy-cuda12x", "cupy-cuda13x")
 
 
 @cache
 def _module(name: str) -> Any:
+    if name in OLDEST:
+        require_recent(name)
     return importlib.import_module(f"cagpu_backends.{_FOLDERS[name]}.backend")
 
 
@@ -56,7 +52,9 @@ def is_traced(x: Any) -> bool:
 
 def is_transforming() -> bool:
     """Whether jit, vmap or the like is running the calling code once, in place of many times."""
-    return "jax" in sys.modules and _module("jax").is_transforming()
+    if sys.modules.get("jax") is None or not is_at_least("jax", OLDEST["jax"]):
+        return False
+    return _module("jax").is_transforming()
 
 
 def backend_named(name: str = "auto") -> Backend:
@@ -68,8 +66,25 @@ def backend_named(name: str = "auto") -> Backend:
         raise ValueError(f"{origin} is {name!r}; choose 'auto', 'numpy', 'cupy' or 'jax'.")
     name = _fastest() if name.lower() == "auto" else name.lower()
     if name != "numpy" and (reason := why_unusable(name)):
-        raise UnusableBackendError(f"The {name} backend cannot run: {reason}. {_REMEDIES[name]}")
+        raise UnusableBackendError(f"The {name} backend cannot run: {reason}. {_remedy(name)}")
     return _module(name).backend_for(None)
+
+
+def _remedy(name: str) -> str:
+    """What to install for the cupy or the jax backend. It never adds a second CuPy."""
+    from importlib.metadata import distributions
+
+    if name == "jax":
+        return "It needs `pip install -U jax`, or `pip install -U 'jax[cuda13]'` for a GPU."
+    wheels = [wheel for wheel in _CUPY_WHEELS if any(distributions(name=wheel))]
+    if len(wheels) > 1:
+        return (
+            f"Two CuPys overwrite each other: `pip uninstall {' '.join(wheels)}`, "
+            "then install the one for your CUDA."
+        )
+    if wheels:
+        return f"It needs an NVIDIA GPU and `pip install -U '{wheels[0]}[ctk]'`."
+    return "It needs an NVIDIA GPU and `pip install cupy-cuda13x[ctk]` (or cupy-cuda12x[ctk])."
 
 
 def why_unusable(name: str) -> str | None:
@@ -85,6 +100,8 @@ def _is_installed(name: str) -> bool:
 def _why_broken(name: str) -> str | None:
     try:
         _module(name).backend_for(None).devices()
+    except UnusableBackendError as error:
+        return str(error).rstrip(".")
     except Exception as error:  # a broken driver or wheel can raise anything
         return f"{type(error).__name__}: {' '.join(str(error).split())}".rstrip(".")
     return None

@@ -12,6 +12,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import cagpu as ca
 from cagpu.pixels.views import view_of
+from cagpu_backends.xla import loops, sharded
 from cagpu_backends.xla.backend import ShardedBackend
 from tests.backends.test_tallies import assert_tallies_describe, drift, watched
 from tests.grids import assert_same, soup
@@ -67,9 +68,31 @@ def check_tallies(rows):
     assert_tallies_describe(tallies, [np.roll(host, -2 * frame, 0) for frame in range(7)])
 
 
-def check_all(axis_type, cases):
+def check_accelerator_loops():
+    """Passes of 3 steps, which divide no block."""
+    loops.has_accelerator = lambda: True
+    sharded.compile_loop.cache_clear()
+    rows = rows_of_mesh(AxisType.Auto)
+    host = soup((96, 40))
+    cells = jax.make_array_from_callback(host.shape, rows, host.__getitem__)
+
+    def run(grid):
+        return ca.evolve(grid, "life,noise=0.1", 83, seed=3)
+
+    assert_same(run(cells), run(host))
+    jaxpr = str(jax.make_jaxpr(run)(cells))
+    assert "ppermute" in jaxpr
+    assert "while[" not in jaxpr
+    check_tallies(rows)
+
+
+def rows_of_mesh(axis_type):
     mesh = jax.make_mesh((4,), ("rows",), (axis_type,))
-    rows = NamedSharding(mesh, PartitionSpec("rows"))
+    return NamedSharding(mesh, PartitionSpec("rows"))
+
+
+def check_all(axis_type, cases):
+    rows = rows_of_mesh(axis_type)
     check_arrays(rows, cases)
     check_jit(rows)
     check_tallies(rows)
@@ -86,3 +109,4 @@ if __name__ == "__main__":
     else:
         check_all(AxisType.Auto, CASES)
         check_all(AxisType.Explicit, CASES[:1])
+        check_accelerator_loops()

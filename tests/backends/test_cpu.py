@@ -1,5 +1,6 @@
 """Tiles, threads, forks and interrupts."""
 
+import importlib.util
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -97,6 +98,25 @@ for delay in (0.0002, 0.001, 0.003, 0.01, 0.03):
 print(sim.generation)
 """
     assert int(python("-c", script).stdout) > 1
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("numba"), reason="numba is not installed")
+@pytest.mark.parametrize("turns", ["numba cagpu numba cagpu", "cagpu numba cagpu"])
+def test_numba_shares_llvm_with_our_kernels(turns):
+    script = """
+import sys, cagpu as ca
+from tests.grids import assert_same, naive_life, soup
+cells = soup((200, 200))
+for number, turn in enumerate(sys.argv[1:]):
+    if turn == "numba":
+        import numba
+        assert numba.njit(lambda cells: cells.sum())(cells) == cells.sum()
+    else:
+        rule = "B3/S23" if number > 1 else "B36/S23"  # a new kernel
+        result = ca.evolve(cells, rule, 20)
+assert_same(result, naive_life(cells, 20))
+"""
+    assert python("-c", script, *turns.split()).returncode == 0
 
 
 def test_a_bad_thread_count_is_named(monkeypatch):

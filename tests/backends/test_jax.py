@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import pytest
 
 import cagpu as ca
+from cagpu_backends.dispatch import backend_named
 from tests.grids import assert_same, naive_life, soup
 from tests.processes import environment, python
 
@@ -61,7 +62,7 @@ def test_inside_jit_a_fresh_seed_and_a_bad_constant_grid_are_refused():
 
 def test_x64_changes_nothing():
     cells = soup((8, 40))
-    with jax.enable_x64(True):
+    with backend_named("jax").precise():
         result = jax.jit(lambda g, seed: ca.history(g, NOISY, 3, seed=seed))(cells, 1 << 40)
     assert_same(result, ca.history(cells, NOISY, 3, seed=1 << 40))
 

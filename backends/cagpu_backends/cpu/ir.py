@@ -188,8 +188,11 @@ class Function:
 
     def constant(self, number: int, kind: str = "i64") -> Value:
         """A number, which a vector has in every lane."""
-        element = kind.rstrip(">").split()[-1]
-        return Value(self, kind, str(number) if kind == element else f"splat ({element} {number})")
+        lanes, is_vector, element = kind.strip("<>").partition(" x ")
+        if not is_vector:
+            return Value(self, kind, str(number))
+        each_lane = [f"{element} {number}"] * int(lanes)
+        return Value(self, kind, f"<{', '.join(each_lane)}>")
 
     def as_value(self, number: Value | int) -> Value:
         """Turn a Python number into a 64-bit constant."""

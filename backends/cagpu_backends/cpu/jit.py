@@ -3,13 +3,18 @@
 import ctypes
 import os
 import threading
-from functools import cache
+from functools import cache, partial
 
 import llvmlite.binding as llvm
 
 from cagpu_backends.cpu.ir import Function
 from cagpu_backends.layout import Packing
 from cagpu_backends.program import Program
+from cagpu_backends.versions import is_at_least, require_recent
+
+require_recent("llvmlite")
+# llvmlite 0.44 has LLVM 15, with other pointers and passes than later ones.
+_IS_LLVM_15 = not is_at_least("llvmlite", "0.45")
 
 # Held across a fork, so that no child inherits LLVM in the middle of a compilation.
 _lock = threading.RLock()
@@ -25,6 +30,16 @@ def _features() -> str:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.get_host_cpu_features().flatten()
+
+
+@cache
+def _context() -> llvm.ContextRef:
+    """The owner of our modules' types, in which a pointer is plain `ptr`."""
+    if not _IS_LLVM_15:
+        return llvm.get_global_context()
+    # The global context must keep its typed pointers, for numba. Ours is never freed either.
+    has_opaque_pointers = True
+    return llvm.GlobalContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(has_opaque_pointers))
 
 
 ELEMENT_LANES = 16
@@ -55,12 +70,13 @@ class Library:
 
     def __init__(self, *functions: Function) -> None:
         declarations = sorted(set().union(*(function.declarations for function in functions)))
+        assembly = "\n".join([*declarations, *map(str, functions)])
         with _lock:
             features = _features()
             machine = llvm.Target.from_default_triple().create_target_machine(
                 cpu=llvm.get_host_cpu_name(), features=features, opt=2, jit=True
             )
-            module = llvm.parse_assembly("\n".join([*declarations, *map(str, functions)]))
+            module = llvm.parse_assembly(assembly, _context())
             module.triple = machine.triple
             module.data_layout = str(machine.target_data)
             _optimise(module, machine)
@@ -79,9 +95,17 @@ class Library:
 
 def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     """Tidy up only: programs arrive vectorised and hoisted, and more passes cost time."""
-    passes = llvm.create_new_module_pass_manager()
+    if _IS_LLVM_15:
+        passes = llvm.create_module_pass_manager()
+        simplify_control_flow = passes.add_cfg_simplification_pass
+        run = passes.run
+    else:
+        passes = llvm.create_new_module_pass_manager()
+        simplify_control_flow = passes.add_simplify_cfg_pass
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+        run = partial(passes.run, pb=builder)
     passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
+    simplify_control_flow()
     passes.add_loop_rotate_pass()
     passes.add_dead_code_elimination_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    run(module)

@@ -9,17 +9,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import get_opaque_trace_state
 from jax.sharding import NamedSharding
 
 from cagpu_backends.layout import Layout
 from cagpu_backends.memory import free_host_memory
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Stencil, Window
+from cagpu_backends.versions import is_at_least
 from cagpu_backends.xla import packing, sharded
 from cagpu_backends.xla.emitter import evaluate_map
+from cagpu_backends.xla.loops import has_accelerator, is_compiling
 from cagpu_backends.xla.sharded import RowSplit
 from cagpu_backends.xla.stencil import JaxStencil, assign, compile_loop, indexable
+
+if is_at_least("jax", "0.8"):
+    from jax import enable_x64
+else:
+    from jax.experimental import enable_x64  # type: ignore[attr-defined, no-redef]
+if is_at_least("jax", "0.10"):
+    from jax.extend.core import get_opaque_trace_state
+else:
+    from jax.core import get_opaque_trace_state  # type: ignore[no-redef]
 
 
 class JaxBackend(Backend):
@@ -88,9 +98,7 @@ class JaxBackend(Backend):
         return indexable(x)
 
     def is_traced(self, x: Array = None) -> bool:
-        if x is None:
-            x = lax.add(0, 0)  # under jit, even this has no value
-        return isinstance(x, jax.core.Tracer)
+        return is_compiling() if x is None else isinstance(x, jax.core.Tracer)
 
     def failing_if(self, condition: Array, message: str, result: Array) -> Array:
         def on_host(conditions: np.ndarray) -> np.ndarray:
@@ -109,7 +117,7 @@ class JaxBackend(Backend):
         return jax.ensure_compile_time_eval()
 
     def precise(self) -> AbstractContextManager[Any]:
-        return jax.enable_x64(True)
+        return enable_x64(True)
 
     def scalars(self, values: Sequence[Any]) -> Array:
         if all(isinstance(value, int) for value in values):
@@ -277,8 +285,3 @@ def is_transforming() -> bool:
     state = get_opaque_trace_state()
     with jax.core.eval_context():
         return state != get_opaque_trace_state()
-
-
-def has_accelerator() -> bool:
-    """Whether JAX would run on something other than the CPU."""
-    return jax.default_backend() != "cpu"

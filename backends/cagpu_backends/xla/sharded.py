@@ -6,7 +6,7 @@ those steps alone, while the halo goes wrong from the outside in, and then fetch
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -20,6 +20,7 @@ from cagpu_backends.layout import Layout
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array
 from cagpu_backends.xla.emitter import evaluate_stencil
+from cagpu_backends.xla.loops import Count, Planes, Run, repeat, run_in_blocks
 from cagpu_backends.xla.stencil import Loop
 
 # Steps between exchanges. More means fewer messages, and more rows that are computed twice.
@@ -93,7 +94,7 @@ def compile_loop(split: RowSplit, program: Program, layout: Layout) -> Loop:
     all_sources = np.array([_ALWAYS_ZERO if row is None else row for row in sources])
 
     def on_device(
-        elements: Array, scalars: Array, tables: Sequence[Array], start: Array, stop: Array
+        elements: Array, scalars: Array, tables: Sequence[Array], start: Array, count: Count
     ) -> Array:
         first_row = lax.axis_index(split.name) * own_rows
         own_sources = lax.dynamic_slice(all_sources, [first_row], [own_rows + 2 * halo])
@@ -110,7 +111,7 @@ def compile_loop(split: RowSplit, program: Program, layout: Layout) -> Loop:
             """A halo row draws the random numbers of the row that it copies."""
             return (indices + jnp.uint32(first_row + all_rows - halo)) % all_rows
 
-        def one_step(step: Array, planes: list[Array]) -> list[Array]:
+        def one_step(step: Array, planes: Planes) -> Planes:
             return evaluate_stencil(
                 program,
                 local_layout,
@@ -121,14 +122,13 @@ def compile_loop(split: RowSplit, program: Program, layout: Layout) -> Loop:
                 row_coordinates=row_coordinates,
             )
 
-        def one_pass(number: Array, planes: list[Array]) -> list[Array]:
-            begin = start + number * depth
+        def one_pass(first: Array, steps: Array | int, planes: Planes) -> Planes:
             planes = [_with_halos(plane, split, halo) for plane in planes]
-            planes = lax.fori_loop(begin, jnp.minimum(begin + depth, stop), one_step, planes)
+            planes = repeat(one_step, first, steps, planes)
             return [plane[:, halo : halo + own_rows] for plane in planes]
 
-        passes = (stop - start + depth - 1) // depth
-        return jnp.stack(lax.fori_loop(0, passes, one_pass, list(elements)))
+        run = partial(_run_in_passes, one_pass, depth)
+        return jnp.stack(run_in_blocks(run, start, count, list(elements)))
 
     by_rows = split.spec(len(layout.elements))
     everywhere = PartitionSpec()
@@ -140,6 +140,26 @@ def compile_loop(split: RowSplit, program: Program, layout: Layout) -> Loop:
         check_vma=False,
     )
     return jax.jit(mapped)
+
+
+def _run_in_passes(
+    one_pass: Run, depth: int, start: Array, steps: Array | int, planes: Planes
+) -> Planes:
+    """Take any number of steps with `one_pass`, which takes `depth` at most."""
+
+    def full_pass(number: Array, planes: Planes) -> Planes:
+        return one_pass(start + number * depth, depth, planes)
+
+    def clipped_pass(number: Array, planes: Planes) -> Planes:
+        taken = number * depth
+        return one_pass(start + taken, jnp.minimum(depth, steps - taken), planes)
+
+    if isinstance(steps, jax.core.Tracer):
+        return lax.fori_loop(0, (steps + depth - 1) // depth, clipped_pass, planes)
+    passes, left = divmod(steps, depth)
+    if passes:
+        planes = lax.fori_loop(0, passes, full_pass, planes)
+    return one_pass(start + passes * depth, left, planes) if left else planes
 
 
 def _with_halos(plane: Array, split: RowSplit, halo: int) -> Array:

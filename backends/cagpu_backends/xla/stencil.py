@@ -15,9 +15,14 @@ from cagpu_backends.protocol import Array, Stencil, Window
 from cagpu_backends.tallies import Watch, Watcher
 from cagpu_backends.xla import watching
 from cagpu_backends.xla.emitter import evaluate_stencil
+from cagpu_backends.xla.loops import Count, Planes, count_for, repeat, run_in_blocks, steps_of
 
-Loop = Callable[[Array, Array, list[Array], Array, Array], Array]
-"""`loop(elements, scalars, tables, start, stop)` takes the steps from `start` up to `stop`."""
+# The most steps between frames for which an accelerator compiles a loop of their own. Frames that
+# are further apart share one, and hide the waits for its blocks.
+_MOST_STATIC_EVERY = 256
+
+Loop = Callable[[Array, Array, list[Array], Array, Count], Array]
+"""`loop(elements, scalars, tables, start, count)` takes `count` steps, numbered from `start`."""
 _Carried = tuple[Array, watching.Kept]
 
 
@@ -88,11 +93,15 @@ class JaxStencil(Stencil):
         self._state = assign(self._state[0], window, self._distribute(elements)), self.steps
 
     def advance(self, steps: int, scalars: Array, every: int = 0, inputs: Array = None) -> Array:
-        arguments = self._elements(), scalars, [inputs, *self._tables]
+        elements = self._elements()
+        arguments = elements, scalars, [inputs, *self._tables]
         if every:
-            elements, frames = _record_frames(self._loop, steps // every, *arguments, every)
+            count = count_for(every, elements, most_static=_MOST_STATIC_EVERY)
+            elements, frames = _record_frames(self._loop, steps // every, *arguments, count)
         else:
-            elements, frames = self._loop(*arguments, 0, steps), None
+            count = count_for(steps, elements, most_static=1)
+            elements = self._loop(*arguments, 0, count)
+            frames = None
         self._state = elements, self.steps + steps
         return frames
 
@@ -103,16 +112,17 @@ class JaxStencil(Stencil):
 
         def watcher(frames: int, every: int, scalars: Array, backgrounds: np.ndarray) -> Array:
             nonlocal before
+            elements = self._elements()
             if not frames:
-                before, sums = look(self._elements(), before, backgrounds[0], places)
+                before, sums = look(elements, before, backgrounds[0], places)
                 return watching.join_bytes(sums[None])
             elements, before, sums = _watch_frames(
                 self._loop,
                 look,
-                self._elements(),
+                elements,
                 scalars,
                 [None, *self._tables],
-                every,
+                count_for(every, elements, most_static=_MOST_STATIC_EVERY),
                 before,
                 backgrounds,
                 places,
@@ -132,12 +142,12 @@ class JaxStencil(Stencil):
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _record_frames(
-    loop: Loop, frames: int, elements: Array, scalars: Array, tables: list[Array], every: Array
+    loop: Loop, frames: int, elements: Array, scalars: Array, tables: list[Array], every: Count
 ) -> tuple[Array, Array]:
     """The last elements, and those of each frame as `(planes, frames, groups, *space)`."""
 
     def one_frame(elements: Array, frame: Array) -> tuple[Array, list[Array]]:
-        elements = loop(elements, scalars, tables, frame * every, (frame + 1) * every)
+        elements = loop(elements, scalars, tables, frame * steps_of(every), every)
         return elements, [elements[plane] for plane in range(len(elements))]
 
     elements, planes = lax.scan(one_frame, elements, jnp.arange(frames))
@@ -151,7 +161,7 @@ def _watch_frames(
     elements: Array,
     scalars: Array,
     tables: list[Array],
-    every: Array,
+    every: Count,
     before: watching.Kept,
     backgrounds: Array,
     places: watching.Places,
@@ -160,7 +170,7 @@ def _watch_frames(
 
     def one_frame(carried: _Carried, frame: Array) -> tuple[_Carried, Array]:
         elements, before = carried
-        elements = loop(elements, scalars, tables, frame * every, (frame + 1) * every)
+        elements = loop(elements, scalars, tables, frame * steps_of(every), every)
         kept, sums = look(elements, before, backgrounds[frame], places)
         return (elements, kept), sums
 
@@ -174,13 +184,13 @@ def compile_loop(program: Program, layout: Layout) -> Loop:
 
     @jax.jit
     def loop(
-        elements: Array, scalars: Array, tables: list[Array], start: Array, stop: Array
+        elements: Array, scalars: Array, tables: list[Array], start: Array, count: Count
     ) -> Array:
-        def one_step(step: Array, planes: list[Array]) -> list[Array]:
+        def one_step(step: Array, planes: Planes) -> Planes:
             return evaluate_stencil(
                 program, layout, planes, scalars=scalars, tables=tables, step=step
             )
 
-        return jnp.stack(lax.fori_loop(start, stop, one_step, list(elements)))
+        return jnp.stack(run_in_blocks(partial(repeat, one_step), start, count, list(elements)))
 
     return loop
