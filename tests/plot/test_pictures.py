@@ -158,5 +158,6 @@ def test_a_colour_map_alone_spans_the_states_of_all_frames():
 def test_a_colour_bar_shows_the_states():
     ax = ca.plot.grid(soup((9, 9), 4))
     bar = ax.figure.colorbar(ax.images[0])
-    assert bar.get_ticks().tolist() == [0, 1, 2, 3]
+    low, high = bar.ax.get_ylim()
+    assert [tick for tick in bar.get_ticks() if low <= tick <= high] == [0, 1, 2, 3]
     assert_same(bar.mappable.to_rgba(np.arange(4), bytes=True)[:, :3], COLOURS)

@@ -29,7 +29,7 @@ else:
 if is_at_least("jax", "0.10"):
     from jax.extend.core import get_opaque_trace_state
 else:
-    from jax.core import get_opaque_trace_state  # type: ignore[no-redef]
+    from jax.core import get_opaque_trace_state
 
 
 class JaxBackend(Backend):
