@@ -37,6 +37,7 @@ class JaxBackend(Backend):
 
     name = "jax"
     xp = jnp
+    set_up_seconds = 3.0
 
     def __init__(self, device: Any) -> None:
         self._device = device
