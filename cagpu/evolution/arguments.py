@@ -12,6 +12,7 @@ from cagpu.arrays import as_cells, check_int, moved_to
 from cagpu.evolution.cells import ArrayCells, Cells
 from cagpu.evolution.spec import FROZEN, MEMORY_LIMIT, RunSpec, State
 from cagpu.rules import resolve
+from cagpu.rules.lists import RuleList, examples_of
 from cagpu.rules.resolve import RuleLike
 from cagpu.rules.rule import Rule
 from cagpu.seeds import Seed, check_counter, resolve_seed
@@ -44,8 +45,9 @@ def prepare(
     """Check the arguments of `evolve` or `Simulation`, which describe them.
 
     `grid` may also be `Cells` that are known to hold states. `shape` is then what users see.
+    `rule` may also be a `RuleList` whose rules are known to have one dimension.
     """
-    rules, listed = rules_of(rule)
+    rules, listed = (rule, True) if isinstance(rule, RuleList) else rules_of(rule)
     ndim, device = rules[0].ndim, tensor_device(grid)
     if isinstance(grid, Cells):
         backend, shape = grid.backend, shape or grid.shape
@@ -55,7 +57,7 @@ def prepare(
         backend, shape = backend.for_grid(grid, ndim), grid.shape
     kinds = checked_boundary(boundary, ndim)
     batch = _checked_batch(rules, listed, shape, kinds, paired)
-    is_random = any(each.is_random for each in rules)
+    is_random = any(each.is_random for each in examples_of(rules))
     spec = RunSpec(
         backend=backend,
         rules=rules,
@@ -114,7 +116,7 @@ def require_axes(shape: tuple[int, ...], rule: Rule) -> None:
 
 
 def _checked_batch(
-    rules: tuple[Rule, ...],
+    rules: Sequence[Rule],
     listed: bool,
     shape: tuple[int, ...],
     boundary: tuple[str, ...],
@@ -132,7 +134,7 @@ def _checked_batch(
         raise ValueError(
             f"The shape {shape} is past the limit of {MOST_LENGTH:,} cells an axis and 2**32 rows."
         )
-    for each in rules:
+    for each in examples_of(rules):
         if each.has_blocks and _has_odd_torus(boundary, space):
             raise ValueError(
                 f"The 2x2 blocks of {each} cannot tile a torus of shape {space}; use even sides."
@@ -156,7 +158,7 @@ def checked_cells(spec: RunSpec, grid: Array) -> Cells:
     return ArrayCells(backend, cells.reshape(-1, *grid.shape[-spec.ndim :]))
 
 
-def _checked_for_each(backend: Backend, rules: tuple[Rule, ...], cells: Array) -> Array:
+def _checked_for_each(backend: Backend, rules: Sequence[Rule], cells: Array) -> Array:
     highest = cells.reshape(len(rules), -1).max(axis=1)
     if backend.is_traced(highest):
         is_wrong = (highest > np.array([each.states - 1 for each in rules])).any()

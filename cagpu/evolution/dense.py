@@ -1,6 +1,5 @@
 """The dense universe: every cell of a box is stored, packed, and updated by compiled code."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from cagpu.evolution.cells import Cells, Joined, interleaved
 from cagpu.evolution.engine import Engine, PackedCells
 from cagpu.evolution.spec import RunSpec, State
 from cagpu.evolution.universe import FiniteUniverse, Sampler
+from cagpu.rules.lists import by_structure
 from cagpu_backends.convention import stencil_scalars
 from cagpu_backends.protocol import Array
 from cagpu_backends.tallies import Tally, Watch
@@ -111,37 +111,35 @@ class Dense(FiniteUniverse):
         So fingerprints stay comparable when finished members are left out.
         """
         spec, space, members = self.spec, state.cells.space, self.spec.members
-        by_structure = defaultdict(list)
-        for number, rule in enumerate(spec.rules):
-            by_structure[rule.update.structure if spec.listed else None].append(number)
+        structures = by_structure(spec.rules)
         rule_numbers = members // spec.members_per_rule
         background = int(self._background.states(state.generation)[0])
-        for numbers in by_structure.values():
+        for places, updates, update_indices in structures:
             indices = np.arange(len(members))
-            if len(by_structure) > 1:
-                indices = np.flatnonzero(np.isin(rule_numbers, numbers))
+            if len(structures) > 1:
+                indices = np.flatnonzero(np.isin(rule_numbers, places))
             if not len(indices):
                 continue
             engine = Engine(
                 spec.backend,
-                [spec.rules[number].update for number in numbers],
+                updates,
                 space=space,
                 boundary=tuple(
                     ["periodic" if kind == "unbounded" else kind for kind in spec.boundary]
                 ),
                 packing=forms.packing_for(
                     spec.backend,
-                    len(numbers) * spec.members_per_rule,
+                    len(places) * spec.members_per_rule,
                     space,
                     is_unbounded="unbounded" in spec.boundary,
                 ),
-                rule_indices=np.searchsorted(numbers, rule_numbers[indices]),
+                rule_indices=update_indices[places.searchsorted(rule_numbers[indices])],
                 streams=members[indices] % spec.stream_count,
                 seeds=None if spec.member_seeds is None else spec.member_seeds[members[indices]],
                 layer_count=len(state.layers),
                 budget=budget,
             )
-            own = state.select(indices) if len(by_structure) > 1 else state
+            own = state.select(indices) if len(structures) > 1 else state
             engine.load(own.cells, list(own.layers.values()), background)
             budget = None if budget is None else budget - engine.size
             yield _Part(engine, indices)

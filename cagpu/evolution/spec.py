@@ -1,7 +1,7 @@
 """A run as two values: a `RunSpec` that never changes, and a `State` that each step replaces."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -27,7 +27,7 @@ class RunSpec:
     """
 
     backend: Backend
-    rules: tuple[Rule, ...]
+    rules: Sequence[Rule]
     listed: bool
     """Whether the user gave a list of rules. The first axis of `batch` then runs over them."""
     batch: tuple[int, ...]

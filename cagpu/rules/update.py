@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, cast
@@ -223,11 +224,35 @@ def compact(table: np.ndarray) -> np.ndarray:
     return np.maximum(table, 0).astype(narrowest)
 
 
-def stacked(values: list[Any]) -> Any:
+@dataclass(frozen=True, eq=False)
+class Stack(Sequence[Update]):
+    """Updates that differ from an `example` in the table of its `Sums`, made when asked for."""
+
+    example: Update
+    tables: np.ndarray
+    """Shape `(rules, states, sums)`."""
+
+    def __len__(self) -> int:
+        return len(self.tables)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Stack(self.example, self.tables[index])
+        return self.with_table(self.tables[index])
+
+    def with_table(self, table: np.ndarray) -> Update:
+        """The example with another table, which may have a first axis of rules."""
+        lookup = cast(Sums, self.example.lookup)
+        return replace(self.example, lookup=replace(lookup, table=table))
+
+
+def stacked(values: Sequence[Any]) -> Any:
     """Merge updates of one structure: each table that differs gains a first axis of rules."""
+    if isinstance(values, Stack):
+        return values.with_table(stacked(cast(Sequence[np.ndarray], values.tables)))
     first = values[0]
     if isinstance(first, np.ndarray):
-        tables = np.array(values)
+        tables = np.asarray(values)
         return first if (tables == first).all() else tables
     if _can_hold_tables(first):
         return tuple(stacked(list(parts)) for parts in zip(*values, strict=True))

@@ -51,7 +51,7 @@ def _lower_cached(
 def _lower(
     steps: Sequence[Step], packing: Packing, layers: int, rule_indices: np.ndarray | None
 ) -> Lowered:
-    step = steps[0] if rule_indices is None else stacked(list(steps))
+    step = steps[0] if rule_indices is None else stacked(steps)
     step = step.tuned()
     ndim = len(step.reach)
     if packing != "bytes" and not step.is_random and step.reach[0] <= MOST_REACH:

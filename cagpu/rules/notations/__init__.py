@@ -4,6 +4,10 @@
 have their form, so that the next notation is tried.
 """
 
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
 from cagpu.rules.notations import larger_than_life, lifelike, mapped, margolus, solid, wolfram
 from cagpu.rules.update import Update
 
@@ -19,6 +23,17 @@ def parse(text: str) -> Update | None:
         if update:
             return update
     return None
+
+
+def parse_many(specs: Sequence[object]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Read at once those items that are canonical notations of the kinds that come in thousands.
+
+    For each structure, yield the rising indices of its items, and the tables of their `Sums`, of
+    shape `(items, states, sums)`. All else is left out, even what is wrong, and is for `parse`.
+    """
+    texts = [spec if isinstance(spec, str) else "" for spec in specs]
+    yield from lifelike.parse_many(texts)
+    yield from wolfram.parse_many(texts)
 
 
 def spell(update: Update) -> str | None:

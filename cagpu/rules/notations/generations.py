@@ -24,13 +24,17 @@ class Conditions(NamedTuple):
 
 
 def ageing_table(births: np.ndarray, survivals: np.ndarray, states: int) -> np.ndarray:
-    """The table `[state, sum]`: a 1 that does not survive counts up and wraps to 0."""
-    require_entries(checked_states(states) * len(births))
-    table = np.empty((states, len(births)), np.uint8)
+    """The table `[..., state, sum]`: a 1 that does not survive counts up and wraps to 0.
+
+    The masks may have a first axis of rules, which the table then has too.
+    """
+    *rules, sums = births.shape
+    require_entries(checked_states(states) * sums)
+    table = np.empty((*rules, states, sums), np.uint8)
     one_older = (np.arange(states) + 1) % states
     table[:] = one_older[:, None]
-    table[0] = births
-    table[1, survivals] = 1
+    table[..., 0, :] = births
+    table[..., 1, :][survivals] = 1
     return table
 
 

@@ -1,6 +1,8 @@
 """Life-like and Generations rules: B3/S23, 23/3, B2/S34H, B2-a/S12, 345/2/4 and g4b2s345."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -27,6 +29,16 @@ _FORMS = [
 # Catagolue puts the states first.
 _STATES_FIRST = re.compile(r"g(?P<states>\d+)/?(?P<lists>[bs].*)", re.ASCII)
 _TRIANGULAR = re.compile(r"b?[\dsxyz]*/[\d/sxyz]*l[eviou]?")
+
+COUNT_LISTS = ["".join(str(n) for n in range(9) if bits >> n & 1) for bits in range(512)]
+"""Every list of counts, at the index whose bit `n` is set if it has the count `n`."""
+_BITS_OF_LIST = {counts: bits for bits, counts in enumerate(COUNT_LISTS)}
+_RISING = "0?1?2?3?4?5?6?7?8?"
+# What `spell` writes for counts of eight neighbours, with fewer than 100 states.
+_CANONICAL_FORMS = [
+    re.compile(rf"B(?P<births>{_RISING})/S(?P<survivals>{_RISING})(?P<states>)"),
+    re.compile(rf"(?P<survivals>{_RISING})/(?P<births>{_RISING})/(?P<states>[3-9]|[1-9][0-9])"),
+]
 
 
 def parse(text: str) -> Update | None:
@@ -57,6 +69,22 @@ def parse(text: str) -> Update | None:
     is_born = hensel.parse(births, hexagonal=letter == "h")
     survives = hensel.parse(survivals, hexagonal=letter == "h")
     return by_moore_label(generations.ageing_table(is_born, survives, states))
+
+
+def parse_many(texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Read the canonical notations that count eight neighbours, as `notations.parse_many` does."""
+    for form in _CANONICAL_FORMS:
+        by_states: dict[str, list[int]] = defaultdict(list)
+        for index, match in enumerate(map(form.fullmatch, texts)):
+            if match:
+                births, survivals, states = match.group("births", "survivals", "states")
+                by_states[states] += index, _BITS_OF_LIST[births], _BITS_OF_LIST[survivals]
+        for states, numbers in by_states.items():
+            indices, birth_bits, survival_bits = np.array(numbers).reshape(-1, 3).T
+            masks = (np.arange(512)[:, None] >> np.arange(9) & 1).astype(bool)
+            is_born = masks[birth_bits]
+            survives = masks[survival_bits]
+            yield indices, generations.ageing_table(is_born, survives, int(states or 2))
 
 
 def spell(update: Update) -> str | None:

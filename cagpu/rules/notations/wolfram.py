@@ -6,6 +6,8 @@ centre and sum of its neighbours. `k` is the number of states, `r` the radius, `
 """
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -17,6 +19,11 @@ from cagpu.rules.simplify import MOST_NUMBERED, by_sums, by_table, has_wolfram_n
 from cagpu.rules.update import Update
 
 _FORM = re.compile(r"(?P<kind>w|rule=?|code=?|outer=?|)(?P<number>\d+)(?P<rest>,.*)?", re.ASCII)
+# Codes of two states or one dimension may have another notation, depending on their number.
+_CANONICAL_CODE = re.compile(
+    r"code=(?P<number>0|[1-9]\d{0,999})(?P<settings>,k=[3-9],r=\d,d=[23](?:,neighbourhood=\w+)?)",
+    re.ASCII,
+)
 
 
 def _digits_of(number: int, base: int, count: int) -> np.ndarray:
@@ -75,8 +82,48 @@ def _by_code(number: int, items: list[str], *, is_outer: bool) -> Update:
         table = _digits_of(number, base=states, count=states * sums).reshape(sums, states).T
     else:
         by_total = _digits_of(number, base=states, count=sums + states - 1)
-        table = by_total[np.add.outer(np.arange(states), np.arange(sums))]
+        table = _by_centre_and_sum(by_total, states)
     return by_sums(given["d"], neighbourhood, table)
+
+
+def _by_centre_and_sum(by_total: np.ndarray, states: int) -> np.ndarray:
+    """Turn `[..., sum with the centre]` into `[..., centre, sum of its neighbours]`."""
+    sums = by_total.shape[-1] - states + 1
+    return by_total[..., np.add.outer(np.arange(states), np.arange(sums))]
+
+
+def parse_many(texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Read canonical totalistic codes of three states or more, as `notations.parse_many` does."""
+    by_settings: dict[str, dict[int, int]] = defaultdict(dict)
+    for index, match in enumerate(map(_CANONICAL_CODE.fullmatch, texts)):
+        if match:
+            by_settings[match["settings"]][index] = int(match["number"])
+    for settings, number_at in by_settings.items():
+        shape = _table_shape(settings)
+        if not shape:
+            continue
+        states, sums = shape
+        numbers = np.array(list(number_at.values()), object)  # they may pass 64 bits
+        by_total = np.empty((len(numbers), sums + states - 1), np.uint8)
+        for digits in by_total.T:
+            digits[:] = numbers % states
+            numbers //= states
+        is_in_range = numbers == 0
+        if is_in_range.any():
+            indices = np.array(list(number_at))
+            yield indices[is_in_range], _by_centre_and_sum(by_total[is_in_range], states)
+
+
+def _table_shape(settings: str) -> tuple[int, ...] | None:
+    """That of the codes which end in such as ",k=3,r=1,d=2"; None unless `spell` writes that."""
+    text = f"code=0{settings}"
+    try:
+        update = parse(text)
+    except ValueError:
+        return None
+    if update and isinstance(update.lookup, Sums) and spell(update) == text:
+        return update.lookup.table.shape
+    return None
 
 
 def spell(update: Update) -> str | None:
