@@ -1,7 +1,6 @@
 """Refuse work that cannot fit, before the system kills the process for it."""
 
-from pathlib import Path
-
+from cagpu_backends.limits import allowance, cgroup_free_memory
 from cagpu_backends.protocol import Backend
 
 # Asking what is free takes as long as filling a few megabytes.
@@ -36,12 +35,12 @@ def require_memory(backend: Backend, size: int, what: str, remedy: str) -> None:
 
 
 def free_host_memory() -> int:
-    """The bytes that this process can still take, within its container's limit."""
+    """The bytes that this process can still take, within any limit of its container or worker."""
     import psutil
 
-    free = psutil.virtual_memory().available
-    limit_file = Path("/sys/fs/cgroup/memory.max")
-    limit = limit_file.read_text().strip() if limit_file.exists() else "max"
-    if limit.isdigit():
-        free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
+    resident = psutil.Process().memory_info().rss
+    bounds = [psutil.virtual_memory().available, cgroup_free_memory(resident)]
+    granted = allowance().memory
+    if granted:
+        bounds.append(granted - resident)
+    return max(0, min(bound for bound in bounds if bound is not None))

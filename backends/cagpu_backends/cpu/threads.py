@@ -5,19 +5,24 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+from cagpu_backends.limits import allowance, cgroup_cores
+
 
 @cache
 def _cores() -> int:
+    """The cores that this process may run on, or fewer if a CPU quota could not keep them busy."""
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
+    return min(cores, cgroup_cores() or cores)
 
 
 def thread_count() -> int:
-    """The threads that one call may use: CAGPU_THREADS, or else one for each core."""
+    """The threads that one call may use: CAGPU_THREADS, a worker's allowance, or all cores."""
     setting = os.environ.get("CAGPU_THREADS", "").strip()
     if not setting:
-        return _cores()
+        return allowance().threads or _cores()
     if not setting.isdecimal() or int(setting) < 1:
         raise ValueError(f"CAGPU_THREADS is {setting!r}; set it to a whole number from 1 up.")
     return int(setting)
