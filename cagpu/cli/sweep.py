@@ -15,6 +15,7 @@ from cagpu.cli.options import (
 )
 from cagpu.cli.sweep_files import read_options
 from cagpu.files import naming
+from cagpu_backends.dispatch import backend_named
 
 
 def sweep(
@@ -48,6 +49,7 @@ def sweep(
     folder = options["out"] = out or file.parent / options.get("out", file.stem)
     with _client(scheduler) if scheduler else nullcontext() as client:
         table = cagpu.sweep(**options, executor=client, backend=backend)
+        used = _backend_used(backend, client)
     if gallery:
         again: dict[str, Any] = {key: options.get(key) for key in ("rules", "start")}
         cagpu.plot.save(
@@ -57,10 +59,19 @@ def sweep(
         )
     failed = int(table["error"].notna().sum()) if "error" in table else 0
     best = table.nlargest(5, by)
-    facts = {"rows": len(table), "failed": failed, "out": str(folder), "backend": backend}
+    facts = {"rows": len(table), "failed": failed, "out": str(folder), "backend": used}
     report(as_json, facts, f"{best.to_string(index=False)}\n{len(table):,} rows in {folder}")
     if failed:
         raise typer.Exit(1)
+
+
+def _backend_used(backend: str, client: Any) -> str | None:
+    """What `backend` stands for here, or on a cluster's workers, if it still has any."""
+    from cagpu.sweeps.cluster import backends_on
+
+    if client is None:
+        return backend_named(backend).name
+    return ",".join(backends_on(client, backend)) or None
 
 
 def _client(address: str) -> Any:

@@ -68,18 +68,24 @@ def countable(name: str, values: Any) -> Any:
 def checked_rules(rules: Any, shapes: list[tuple[int, ...]]) -> CheckedRules:
     """Resolve one rule, a list, or a mapping from labels. Each must fit all the shapes."""
     if isinstance(rules, Mapping):
-        specs: Any = rules.values()
+        specs = list(rules.values())
     else:
-        specs = rules if is_list_of_rules(rules) else [rules]
-    labels, kept, is_slow = [], [], False
-    for number, spec in enumerate(specs):
-        found = rule(spec)
+        specs = list(rules) if is_list_of_rules(rules) else [rules]
+    # Canonical notations are their own labels, and the first of a structure speaks for the others.
+    needs_reading = np.ones(len(specs), bool)
+    for indices, _ in notations.parse_many(specs):
+        needs_reading[indices[1:]] = False
+    labels = specs.copy()
+    kept = specs.copy()
+    is_slow = False
+    for number in np.flatnonzero(needs_reading).tolist():
+        found = rule(specs[number])
         for shape in shapes:
             if len(shape) != found.ndim:
                 raise ValueError(f"{found} is {found.ndim}-D, but the shape is {shape}.")
         text = notations.spell(found.update)
-        labels.append(text or found.notation or f"rule {number}")
-        kept.append(text or found)
+        labels[number] = text or found.notation or f"rule {number}"
+        kept[number] = text or found
         is_large_table = not text and len(found.offsets) > 3
         is_slow |= found.is_random or is_large_table or max(found.reach) > 3
     if isinstance(rules, Mapping):

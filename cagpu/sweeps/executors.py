@@ -1,82 +1,64 @@
 """Hand jobs to this machine's devices, or to an executor, a bounded number at a time."""
 
-import os
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
-from functools import partial
-from itertools import islice
-from queue import SimpleQueue
+from collections.abc import Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
+from cagpu.sweeps.cluster import Cluster
 from cagpu.sweeps.jobs import Outcome, run_job
 from cagpu.sweeps.plan import Job
+from cagpu.sweeps.queueing import JobQueue
+from cagpu.sweeps.workers import Devices, Pool, Workers
 from cagpu_backends.dispatch import backend_named
-from cagpu_backends.protocol import Backend
+
+# Seconds between looks at the workers while no job ends.
+_POLL_SECONDS = 1.0
 
 
-def outcomes(
-    jobs: Iterator[tuple[int, Job]], executor: Any, backend: str
-) -> Generator[tuple[int, Outcome], None, None]:
-    """Yield the number and the outcome of each job, as they finish."""
+def outcomes(jobs: JobQueue, executor: Any, backend: str) -> Generator[Outcome, None, None]:
+    """Run all jobs, and yield the outcome of each as it finishes."""
     if executor is None:
-        devices = backend_named(backend).peers()
-        if len(devices) == 1:
-            yield from ((number, run_job(job, devices[0])) for number, job in jobs)
-            return
-        free: SimpleQueue[Backend] = SimpleQueue()
-        for device in devices:
-            free.put(device)
-        with ThreadPoolExecutor(len(devices)) as pool:
-            yield from _submitted(
-                jobs, lambda job: pool.submit(_on_a_free_device, free, job), lambda: len(devices)
-            )
-    elif hasattr(executor, "get_executor"):  # a Dask Client, whose cluster may grow and shrink
-        submit = partial(executor.get_executor(pure=False).submit, run_job, backend=backend)
-        yield from _submitted(jobs, submit, lambda: sum(executor.nthreads().values()))
+        yield from _on_this_machine(jobs, backend)
+    elif hasattr(executor, "get_executor"):  # a Dask Client
+        yield from _on_workers(jobs, Cluster(executor, backend))
     elif hasattr(executor, "submit"):
-        workers = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
-        yield from _submitted(
-            jobs, partial(executor.submit, run_job, backend=backend), lambda: workers
-        )
+        yield from _on_workers(jobs, Pool(executor, backend))
     else:
         raise TypeError(
             f"executor is {executor!r}; give a Dask Client, a concurrent.futures executor, or None."
         )
 
 
-def _on_a_free_device(free: "SimpleQueue[Backend]", job: Job) -> Outcome:
-    device = free.get()
-    try:
-        return run_job(job, device)
-    finally:
-        free.put(device)
+def _on_this_machine(jobs: JobQueue, backend: str) -> Iterator[Outcome]:
+    devices = backend_named(backend).peers()
+    if len(devices) > 1:
+        with ThreadPoolExecutor(len(devices)) as threads:
+            yield from _on_workers(jobs, Devices(threads, devices))
+        return
+    while jobs:
+        outcome = run_job(jobs.take(), devices[0])
+        jobs.learn_from(outcome)
+        yield outcome
 
 
-def _submitted(
-    jobs: Iterator[tuple[int, Job]], submit: Any, count_workers: Callable[[], int]
-) -> Iterator[tuple[int, Outcome]]:
-    flying: dict[Future[Outcome], tuple[int, Job]] = {}
+def _on_workers(jobs: JobQueue, workers: Workers) -> Iterator[Outcome]:
+    in_flight: dict[Future[Outcome], Job] = {}
     try:
-        while True:
-            # Two for each worker, so that none waits for the next.
-            room = 2 * max(count_workers(), 1) - len(flying)
-            for number, job in islice(jobs, max(room, 0)):
-                flying[submit(job)] = number, job
-            if not flying:
-                return
-            for future in wait(flying, timeout=5, return_when=FIRST_COMPLETED).done:
-                number, job = flying.pop(future)
-                yield number, _outcome_of(future, job)
+        while jobs or in_flight:
+            count = max(workers.count(), 1)
+            while jobs and len(in_flight) < workers.most_in_flight(count):
+                job = jobs.take(count)
+                in_flight[workers.submit(job)] = job
+            ended, _ = wait(in_flight, _POLL_SECONDS, return_when=FIRST_COMPLETED)
+            # Results come first, so that they are stored even if a failure ends the sweep.
+            for future in sorted(ended, key=_has_failed):
+                outcome = workers.outcome_of(future, in_flight.pop(future))
+                jobs.learn_from(outcome)
+                yield outcome
     finally:
-        for future in flying:
+        for future in in_flight:
             future.cancel()
 
 
-def _outcome_of(future: "Future[Outcome]", job: Job) -> Outcome:
-    """A job that could not be sent or run at all has failed in every row."""
-    error = future.exception()
-    if error is None:
-        return future.result()
-    if isinstance(error, BrokenExecutor):
-        raise error
-    return Outcome(errors=dict.fromkeys(job.rows.tolist(), f"{type(error).__name__}: {error}"))
+def _has_failed(future: Future[Outcome]) -> bool:
+    return future.cancelled() or future.exception() is not None

@@ -1,7 +1,7 @@
 """Families of rules to sweep. Each is a sequence of notations."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import Any
@@ -12,11 +12,11 @@ from cagpu.arrays import check_int
 from cagpu.rules import elementary as classes
 from cagpu.rules.checks import checked_states
 from cagpu.rules.neighbourhoods import neighbours
+from cagpu.rules.notations.lifelike import COUNT_LISTS
 from cagpu.rules.notations.wolfram import number_of
 from cagpu.seeds import Seed, resolve_seed
 
 _MOST_RULES = 10_000_000
-_COUNTS = ["".join(str(n) for n in range(9) if bits >> n & 1) for bits in range(512)]
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,9 @@ class Family(Sequence[str]):
     def __len__(self) -> int:
         return self.size
 
+    def __iter__(self) -> Iterator[str]:
+        return map(self.notation, range(self.size))
+
     def __getitem__(self, index: Any) -> Any:
         found = range(self.size)[index]
         return list(map(self.notation, found)) if isinstance(found, range) else self.notation(found)
@@ -46,8 +49,9 @@ class Family(Sequence[str]):
 
 def life_like(*, b0: bool = True) -> Family:
     """All 262,144 Life-like rules or, without `b0`, the half that leave empty space empty."""
-    step = 1 if b0 else 2
-    return Family(512 * 512 // step, lambda n: f"B{_COUNTS[n // 512 * step]}/S{_COUNTS[n % 512]}")
+    births = COUNT_LISTS if b0 else COUNT_LISTS[::2]
+    survivals = COUNT_LISTS
+    return Family(len(births) * 512, lambda n: f"B{births[n // 512]}/S{survivals[n % 512]}")
 
 
 def elementary(*, distinct: bool = True) -> Family:
@@ -82,7 +86,9 @@ def totalistic(
     states, seed = checked_states(states), resolve_seed(seed)
     others = neighbours(neighbourhood, check_int("radius", radius), check_int("ndim", ndim))
     highest_sum = (len(others) + 1) * (states - 1)
-    options = f"k={states},r={radius},d={ndim},neighbourhood={neighbourhood}"
+    options = f"k={states},r={radius},d={ndim}"
+    if neighbourhood != "moore":  # as in the canonical notation, which is the quickest to read
+        options += f",neighbourhood={neighbourhood}"
 
     def notation(index: int) -> str:
         digits = np.random.default_rng([seed, index]).integers(states, size=highest_sum + 1)

@@ -1,15 +1,15 @@
 """Run the rows of a job, wherever it was sent."""
 
 import math
-from collections import defaultdict
-from dataclasses import dataclass, field, replace
+import time
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from cagpu.evolution import pacing
-from cagpu.evolution.arguments import prepare, rules_of
+from cagpu.evolution.arguments import prepare
 from cagpu.evolution.cells import ArrayCells, Cells
 from cagpu.evolution.choosing import universe_for
 from cagpu.evolution.soups import soups
@@ -21,31 +21,67 @@ from cagpu.measures.named import Measure, measured
 from cagpu.measures.perturbing import damaged
 from cagpu.measures.watching import TALLIED, from_tallies
 from cagpu.patterns.pattern import Pattern
-from cagpu.rules.rule import Rule
+from cagpu.rules.lists import RuleList
+from cagpu.rules.update import MOST_STATES
 from cagpu.sweeps.checks import Soup
 from cagpu.sweeps.plan import Job
-from cagpu_backends.dispatch import backend_named
+from cagpu_backends.dispatch import UnusableBackendError, backend_named
 from cagpu_backends.protocol import Array, Backend
 
 # Bytes a cell that a batch may take at its peak, with its soups and its measures.
 _BYTES_A_CELL = 16
+# A job of so many of a backend's `chunk_cells` repays its setting up. More would only take memory.
+_MOST_CHUNKS = 4
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """`values[row, generation, measure]` of the rows that ran, and why the others did not."""
+    """What became of the rows of a job."""
 
-    rows: list[int] = field(default_factory=list)
-    values: list[np.ndarray] = field(default_factory=list)
-    errors: dict[int, str] = field(default_factory=dict)
+    rows: np.ndarray
+    """Those that ran, in rising order."""
+    values: np.ndarray
+    """Their `[row, generation, measure]`."""
+    errors: dict[int, str]
+    """Why each of the others did not."""
+    seconds: float = 0
+    capacity: int = 0
+    """The most rows of this shape that are worth giving the device at once."""
+
+    @classmethod
+    def of_failure(cls, job: Job, error: BaseException) -> Self:
+        """The outcome of a job that did not run at all."""
+        errors = dict.fromkeys(job.rows.tolist(), _describe(error))
+        return cls(rows=job.rows[:0], values=np.empty(0), errors=errors)
 
 
-def run_job(job: Job, backend: str | Backend) -> Outcome:
-    """Run rows in batches that fit. One that fails is halved, until single rows are to blame."""
-    device = backend_named(backend) if isinstance(backend, str) else backend
-    outcome, waiting = Outcome(), [range(len(job.rows))]
+def start_backend(name: str) -> Backend:
+    """A worker's backend. Raises `UnusableBackendError`, whatever stops it from working there."""
+    try:
+        device = backend_named(name)
+        with device.active():
+            device.free_memory()  # a forked process learns only here that it has no GPU
+    except UnusableBackendError:
+        raise
+    except Exception as error:  # a driver may raise anything
+        cause = _describe(error).rstrip(".")
+        raise UnusableBackendError(f"A worker cannot start its backend: {cause}.") from error
+    return device
+
+
+def run_job(job: Job, device: Backend, *, jobs_at_once: int = 1) -> Outcome:
+    """Run rows in batches that fit. One that fails is halved, until single rows are to blame.
+
+    The device's free memory is shared evenly among `jobs_at_once` jobs.
+    """
+    began = time.perf_counter()
+    cells = math.prod(job.shape)
+    has_run = np.zeros(len(job.rows), bool)
+    values = []
+    errors = {}
+    waiting = [range(len(job.rows))]
     with device.active():
-        most_rows = max(1, device.free_memory() // (_BYTES_A_CELL * math.prod(job.shape)))
+        most_rows = max(1, device.free_memory() // (jobs_at_once * _BYTES_A_CELL * cells))
         while waiting:
             part = waiting.pop()
             half = len(part) // 2
@@ -53,16 +89,26 @@ def run_job(job: Job, backend: str | Backend) -> Outcome:
                 waiting += [part[half:], part[:half]]
                 continue
             try:
-                outcome.values.extend(_measured(device, part_of(job, part)))
-                outcome.rows.extend(job.rows[part].tolist())
+                values.append(_measured(device, part_of(job, part)))
+                has_run[part.start : part.stop] = True
             except Exception as error:  # a user's measure may raise anything
                 if device.is_out_of_memory(error):
                     most_rows = max(1, half)
                 if half:
                     waiting += [part[half:], part[:half]]
                 else:
-                    outcome.errors[int(job.rows[part[0]])] = f"{type(error).__name__}: {error}"
-    return outcome
+                    errors[int(job.rows[part[0]])] = _describe(error)
+    return Outcome(
+        rows=job.rows[has_run],
+        values=np.concatenate(values) if values else np.empty(0),
+        errors=errors,
+        seconds=time.perf_counter() - began,
+        capacity=min(most_rows, _MOST_CHUNKS * device.chunk_cells // cells),
+    )
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
 
 
 def part_of(job: Job, part: range) -> Job:
@@ -73,40 +119,56 @@ def part_of(job: Job, part: range) -> Job:
         rules=job.rules[own],
         densities=job.densities[own],
         seeds=job.seeds[own],
-        starts=job.starts[own],
+        start_indices=job.start_indices[own],
     )
 
 
 def prepare_job(backend: Backend, job: Job) -> tuple[RunSpec, State]:
     """The run of a job's rows as one batch, in which each goes as it would alone."""
-    rules, _ = rules_of(job.rules)
+    rules = RuleList(job.rules)
     spec, state = prepare(
         _first_cells(backend, job, rules), rules, boundary=job.boundary, seed=0, paired=True
     )
     return replace(spec, stream_count=1, member_seeds=job.seeds), state
 
 
-def _first_cells(backend: Backend, job: Job, rules: tuple[Rule, ...]) -> Cells:
+def _first_cells(backend: Backend, job: Job, rules: RuleList) -> Cells:
     """The grid from which each row starts. Rows that start alike share one."""
-    by_start: dict[tuple[Any, int], list[int]] = defaultdict(list)
-    for member, (start, rule) in enumerate(zip(job.starts, rules, strict=True)):
-        by_start[start, rule.states].append(member)
+    states_of_member = np.zeros(len(job.rows), int)
+    for alike in rules.by_structure:
+        states_of_member[alike.places] = alike.updates[0].states
+    kind_of_member = job.start_indices * (MOST_STATES + 1) + states_of_member
     grids: list[Array] = []
     grid_of_member = np.zeros(len(job.rows), int)
-    for (start, states), members in by_start.items():
+    for kind in np.unique(kind_of_member):
+        members = np.flatnonzero(kind_of_member == kind)
+        start = job.starts[job.start_indices[members[0]]]
+        states = int(states_of_member[members[0]])
         grid_of_member[members] = sum(map(len, grids))
         if isinstance(start, Pattern):  # it is the same for every density and seed
             cells = start.with_rule(rules[members[0]]).place(job.shape)
             grids.append(backend.asarray(cells[None]))
             continue
-        draws = np.rec.fromarrays([job.densities[members], job.seeds[members]])
-        distinct, places = np.unique(draws, return_inverse=True)
+        firsts, places = _distinct_pairs(job.densities[members], job.seeds[members])
         grid_of_member[members] += places
         shape = start.shape if isinstance(start, Soup) else job.shape
-        drawn = soups(backend, shape, states, densities=distinct["f0"], seeds=distinct["f1"])
+        drawing = members[firsts]
+        drawn = soups(
+            backend, shape, states, densities=job.densities[drawing], seeds=job.seeds[drawing]
+        )
         margins = [((n - m) // 2, (n - m + 1) // 2) for n, m in zip(job.shape, shape, strict=True)]
         grids.append(drawn if shape == job.shape else backend.xp.pad(drawn, [(0, 0), *margins]))
-    return ArrayCells(backend, backend.xp.concatenate(grids)).select(grid_of_member)
+    joined = grids[0] if len(grids) == 1 else backend.xp.concatenate(grids)
+    return ArrayCells(backend, joined).select(grid_of_member)
+
+
+def _distinct_pairs(densities: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct pair first occurs, and which of those each pair is."""
+    _, density_ranks = np.unique(densities, return_inverse=True)
+    _, seed_ranks = np.unique(seeds, return_inverse=True)
+    pairs = density_ranks * len(seeds) + seed_ranks
+    _, firsts, places = np.unique(pairs, return_index=True, return_inverse=True)
+    return firsts, places
 
 
 def _measured(backend: Backend, job: Job) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a sweep is to do: its rows, in order, and the blocks of them that are jobs."""
+"""What a sweep is to do: its rows, in order, and the blocks in which they are stored."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -39,6 +39,8 @@ class Job:
     densities: np.ndarray
     seeds: np.ndarray
     starts: list[Start]
+    """Each start that some row has, once."""
+    start_indices: np.ndarray
     shape: tuple[int, ...]
     steps: int
     every: int | None
@@ -145,16 +147,22 @@ class Plan:
             blocks += [rows[first : first + size] for first in range(0, rows_per_shape, size)]
         return blocks
 
+    def shape_index(self, row: int) -> int:
+        """Which of the shapes a row has."""
+        return int(row) // (self.rows // len(self.shapes))
+
     def job(self, rows: np.ndarray) -> Job:
         """The job for some rows of one shape."""
         shapes, rules, starts, densities, seeds = np.unravel_index(rows, self.sizes)
-        patterns = list(self.starts.values())
+        all_starts = list(self.starts.values())
+        used_starts, start_indices = np.unique(starts, return_inverse=True)
         return Job(
             rows=rows,
-            rules=[self.rules[i] for i in rules],
+            rules=[self.rules[i] for i in rules.tolist()],
             densities=self.densities[densities],
             seeds=self.seeds[seeds],
-            starts=[patterns[i] for i in starts],
+            starts=[all_starts[i] for i in used_starts],
+            start_indices=start_indices,
             shape=self.shapes[shapes[0]],
             steps=self.steps,
             every=self.every,

@@ -4,7 +4,6 @@ No look at a function's code can tell whether a file that it loads has changed. 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,8 @@ import numpy as np
 from cagpu.measures.named import Measure, layers_of, version_of
 from cagpu.sweeps.jobs import Outcome
 from cagpu.sweeps.outlines import outline_of
-from cagpu.sweeps.plan import Job, Plan
+from cagpu.sweeps.plan import Plan
+from cagpu.sweeps.queueing import JobQueue
 
 # More rows notice a rarer change, and make each resume slower. Long runs get the fewest.
 _MOST_ROWS, _FEWEST_ROWS = 16, 2
@@ -20,7 +20,7 @@ _MOST_ROWS, _FEWEST_ROWS = 16, 2
 _ROUNDING = 1e-5
 # However large the values are, rounding is never this share of their range.
 _SHARE_OF_RANGE = 1e-3
-Runner = Callable[[Iterator[tuple[int, Job]]], Iterator[tuple[int, Outcome]]]
+Runner = Callable[[JobQueue], Iterator[Outcome]]
 
 
 class Recheck:
@@ -50,15 +50,14 @@ class Recheck:
     def _require_same(self, rows: np.ndarray, values: np.ndarray, run: Runner) -> None:
         plan = self._plan
         starts = [block.start for block in plan.blocks(plan.block_sizes())]
-        parts = filter(len, np.split(rows, np.searchsorted(rows, starts)))
-        jobs = enumerate(replace(plan.job(part), measures=self._measures) for part in parts)
-        for _, outcome in run(jobs):
+        blocks = np.split(rows, np.searchsorted(rows, starts))
+        for outcome in run(JobQueue(plan, blocks, joins=True, measures=self._measures)):
             if outcome.errors:
                 raise ValueError(
                     f"{self._folder} holds results of {', '.join(map(repr, self._measures))}, but "
                     f"a stored run now fails with {min(outcome.errors.values())}"
                 )
-            self._compare(values[outcome.rows][..., self._columns], np.array(outcome.values))
+            self._compare(values[outcome.rows][..., self._columns], outcome.values)
 
     def require_alike(self, stored: np.ndarray, new: np.ndarray) -> None:
         """Compare `[row, generation, measure]` of the same rows, with all the plan's measures."""

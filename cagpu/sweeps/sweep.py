@@ -1,8 +1,9 @@
 """`sweep`: hand out the rows that are missing, and gather the results in a table."""
 
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from cagpu.evolution.pacing import progress_bar
 from cagpu.files import PathLike
 from cagpu.sweeps.executors import outcomes
 from cagpu.sweeps.jobs import Outcome
-from cagpu.sweeps.plan import Job, Plan
+from cagpu.sweeps.plan import Plan
+from cagpu.sweeps.queueing import JobQueue
 from cagpu.sweeps.rechecking import Recheck, Runner
 
 
@@ -65,7 +67,8 @@ def sweep(
         By default this machine's cores or GPUs.
     backend : {"auto", "numpy", "cupy", "jax"}
     batch : int, optional
-        The rows of a job; by default about a second's work for a few cores.
+        The rows of a job, and of a stored block. By default jobs grow until each takes about a
+        second on the device that runs it.
     progress : bool
         Show a bar on standard error once the sweep has taken two seconds.
 
@@ -91,18 +94,15 @@ def sweep(
     else:
         sizes = [check_int("batch", batch, 1)] * len(plan.shapes)
     results = _Results(plan, sizes, None if out is None else Path(out))
-
-    def run(jobs: Iterator[tuple[int, Job]]) -> Generator[tuple[int, Outcome], None, None]:
-        return outcomes(jobs, executor, backend)
-
+    run = partial(outcomes, executor=executor, backend=backend)
     results.read_stored(run)
+    jobs = JobQueue(plan, results.missing_rows(), joins=batch is None)
     done = int(results.done.sum())
     bar = progress_bar(total=plan.rows, initial=done, unit="run", disable=not progress)
-    with bar, closing(run(results.missing_jobs())) as finished:
-        for block, outcome in finished:
-            results.add(block, outcome)
+    with bar, closing(results), closing(run(jobs)) as finished:
+        for outcome in finished:
+            results.add(outcome)
             bar.update(len(outcome.rows) + len(outcome.errors))
-    results.close()
     return _table(plan, results.values, results.errors)
 
 
@@ -116,6 +116,7 @@ class _Results:
 
             self._store, self._recheck = Store(folder, plan, sizes), Recheck(plan, folder)
         self._blocks = plan.blocks(self._store.sizes if self._store else sizes)
+        self._block_starts = np.array([block.start for block in self._blocks])
         self.values = np.full((plan.rows, len(plan.generations), len(plan.measures)), np.nan)
         self.done = np.zeros(plan.rows, bool)
         self.errors: dict[int, str] = {}
@@ -131,25 +132,32 @@ class _Results:
         if not is_unedited:
             self._store.outline = self._recheck.outline
 
-    def missing_jobs(self) -> Iterator[tuple[int, Job]]:
-        for number, block in enumerate(self._blocks):
-            missing = block.start + np.flatnonzero(~self.done[block.start : block.stop])
-            if len(missing):
-                yield number, self._plan.job(missing)
+    def missing_rows(self) -> Iterator[np.ndarray]:
+        """For each block, the rows that are not done."""
+        for block in self._blocks:
+            yield block.start + np.flatnonzero(~self.done[block.start : block.stop])
 
-    def add(self, number: int, outcome: Outcome) -> None:
+    def add(self, outcome: Outcome) -> None:
+        """Take over the results of a job, and store each block that it has added to."""
         self.errors |= outcome.errors
-        if not outcome.rows:
+        if not len(outcome.rows):
             return
-        self.values[outcome.rows], self.done[outcome.rows] = outcome.values, True
+        self.values[outcome.rows] = outcome.values
+        self.done[outcome.rows] = True
+        block_of_row = np.searchsorted(self._block_starts, outcome.rows, side="right") - 1
+        for number in np.unique(block_of_row).tolist():
+            self._store_block(number)
+
+    def _store_block(self, number: int) -> None:
         if not self._store:
             return
-        if stored := self._store.read(number):  # another process may share the folder
+        stored = self._store.read(number)  # another process may share the folder
+        if stored:
             rows, values = stored
             both = self.done[rows]
             self._recheck.require_alike(values[both], self.values[rows[both]])
-        block = np.array(self._blocks[number])
-        rows = block[self.done[block]]
+        block = self._blocks[number]
+        rows = block.start + np.flatnonzero(self.done[block.start : block.stop])
         self._store.write(number, rows, self.values[rows])
 
     def close(self) -> None:
