@@ -99,10 +99,11 @@ def sweep(
     jobs = JobQueue(plan, results.missing_rows(), joins=batch is None)
     done = int(results.done.sum())
     bar = progress_bar(total=plan.rows, initial=done, unit="run", disable=not progress)
-    with bar, closing(results), closing(run(jobs)) as finished:
+    with bar, closing(run(jobs)) as finished:
         for outcome in finished:
             results.add(outcome)
             bar.update(len(outcome.rows) + len(outcome.errors))
+    results.close()
     return _table(plan, results.values, results.errors)
 
 

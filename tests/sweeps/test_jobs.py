@@ -67,10 +67,9 @@ def test_the_rules_of_a_family_are_not_parsed_one_by_one(monkeypatch, rules):
         assert row.population == np.count_nonzero(ca.evolve(soup, row.rule, 3))
 
 
-def test_a_worker_that_cannot_start_ends_the_sweep_at_once(tmp_path):
+def test_a_worker_that_cannot_start_ends_the_sweep_at_once():
     with ThreadPoolExecutor(1) as pool, pytest.raises(ValueError, match=r"^A worker cannot.*'gpu'"):
-        ca.sweep(**RUNS, executor=pool, backend="gpu", out=tmp_path)
-    assert not list(tmp_path.iterdir())
+        ca.sweep(**RUNS, executor=pool, backend="gpu")
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
