@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,7 +55,7 @@ def prepare(
         grid = moved_to(backend, grid, "grid")
         backend, shape = backend.for_grid(grid, ndim), grid.shape
     kinds = checked_boundary(boundary, ndim)
-    batch = _checked_batch(rules, listed, shape, kinds, paired)
+    batch = checked_batch(rules, listed, shape, kinds, paired)
     is_random = any(each.is_random for each in examples_of(rules))
     spec = RunSpec(
         backend=backend,
@@ -115,7 +114,7 @@ def require_axes(shape: tuple[int, ...], rule: Rule) -> None:
         raise ValueError(f"grid has shape {shape}, but {rule} needs {rule.ndim} axes.")
 
 
-def _checked_batch(
+def checked_batch(
     rules: Sequence[Rule],
     listed: bool,
     shape: tuple[int, ...],
@@ -135,16 +134,12 @@ def _checked_batch(
             f"The shape {shape} is past the limit of {MOST_LENGTH:,} cells an axis and 2**32 rows."
         )
     for each in examples_of(rules):
-        if each.has_blocks and _has_odd_torus(boundary, space):
+        sides = zip(boundary, space, strict=True)
+        if each.has_blocks and any(kind == "periodic" and side % 2 for kind, side in sides):
             raise ValueError(
                 f"The 2x2 blocks of {each} cannot tile a torus of shape {space}; use even sides."
             )
     return (len(rules), *batch) if listed and not paired else batch
-
-
-@lru_cache(maxsize=16)
-def _has_odd_torus(boundary: tuple[str, ...], space: tuple[int, ...]) -> bool:
-    return any(kind == "periodic" and n % 2 for kind, n in zip(boundary, space, strict=True))
 
 
 def checked_cells(spec: RunSpec, grid: Array) -> Cells:

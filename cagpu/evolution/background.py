@@ -68,7 +68,7 @@ def keeps_empty(rule: Rule) -> bool:
     # Outcomes rise or fall with the draw, so the least and the greatest draw show them all.
     return not any(
         _after_uniform(rule, 0, generation, draw).any()
-        for generation in range(1 + rule.has_blocks)
+        for generation in range(rule.update.block_side)
         for draw in ((0, ONES) if rule.is_random else (None,))
     )
 
@@ -84,7 +84,7 @@ def _background_under(rule: Rule) -> Background:
         cells = _after_uniform(rule, *now)
         if cells.min() != cells.max():
             raise ValueError(f"{rule} fills empty space with a pattern. Give it a finite grid.")
-        now = int(cells.max()), (now[1] + 1) % (1 + rule.has_blocks)
+        now = int(cells.max()), (now[1] + 1) % rule.update.block_side
     states = tuple(state for state, _ in seen)
     lead_in, cycle = states[: seen.index(now)], states[seen.index(now) :]
     follows_golly = (rule.ndim, rule.states) == (2, 2) and not rule.has_blocks
@@ -95,7 +95,7 @@ def _background_under(rule: Rule) -> Background:
 
 def _after_uniform(rule: Rule, state: int, generation: int, draw: int | None = None) -> np.ndarray:
     """One step on the smallest torus that is full of one state."""
-    backend, space = backend_of(), [1 + rule.has_blocks] * rule.ndim
+    backend, space = backend_of(), [rule.update.block_side] * rule.ndim
     numbers = stencil_scalars(seed=0, generation=generation, origin=[0] * rule.ndim, lengths=space)
     cells = np.full((1, *space), state, np.uint8)
     boundary = ["periodic"] * rule.ndim

@@ -72,7 +72,7 @@ class Dense(FiniteUniverse):
             for engine, _ in self._parts
         ]
         return backend.assign(
-            frames, (slice(start, start + count),), self._joined(parts, backend.xp)
+            frames, (slice(start, start + count),), self._in_order(parts, backend.xp)
         )
 
     def watch(self, *tallies: Tally) -> Sampler:
@@ -91,7 +91,7 @@ class Dense(FiniteUniverse):
                 watcher(count, every, self._scalars(engine) if count else None, backgrounds)
                 for watcher, (engine, _) in zip(watchers, self._parts, strict=True)
             ]
-            return self._joined(
+            return self._in_order(
                 parts, np if isinstance(parts[0], np.ndarray) else self.spec.backend.xp
             )
 
@@ -102,8 +102,7 @@ class Dense(FiniteUniverse):
 
     def _catch_up(self) -> None:
         """An interrupt may have left other engines behind the first."""
-        if len(self._parts) > 1:
-            self.advance(0)
+        self.advance(0)
 
     def _new_parts(self, state: State, budget: int | None) -> Iterator[_Part]:
         """A part's program and packing follow from the whole batch, whichever members run.
@@ -153,6 +152,6 @@ class Dense(FiniteUniverse):
         )
         return self.spec.backend.scalars(numbers)
 
-    def _joined(self, parts: list[Array], xp: Any) -> Array:
+    def _in_order(self, parts: list[Array], xp: Any) -> Array:
         """Join each part's `[frame, member, ...]`."""
         return interleaved(xp, parts, [indices for _, indices in self._parts], axis=1)

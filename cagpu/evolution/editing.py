@@ -1,12 +1,13 @@
 """Give a run other cells or other rules, and keep all else."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from cagpu.arrays import as_cells
-from cagpu.evolution.arguments import Rules, checked_cells, prepare, require_axes, rules_of
-from cagpu.evolution.cells import Cells
+from cagpu.evolution.arguments import Rules, checked_batch, checked_cells, rules_of
 from cagpu.evolution.spec import RunSpec, State
 from cagpu.rules.rule import Rule
 from cagpu.windows import windows_for
@@ -18,7 +19,7 @@ def with_grid(spec: RunSpec, state: State, grid: Array) -> tuple[RunSpec, State]
     old_shape = spec.batch + state.cells.space
     if state.layers and grid.shape != old_shape:
         raise ValueError(f"grid has shape {grid.shape}, but the frozen cells are for {old_shape}.")
-    spec = _refitted(spec, spec.rules, spec.listed, state.cells, grid.shape)
+    spec = _refitted(spec, spec.rules, spec.listed, grid.shape)
     return spec, replace(state, cells=checked_cells(spec, grid))
 
 
@@ -27,7 +28,7 @@ def with_rules(spec: RunSpec, state: State, rule: Rules) -> tuple[RunSpec, State
     (rules, listed), cells = rules_of(rule), state.cells
     if rules[0].ndim != spec.ndim:
         raise ValueError(f"{rules[0]} is {rules[0].ndim}-D, but this simulation is {spec.ndim}-D.")
-    new = _refitted(spec, rules, listed, cells, spec.batch + cells.space)
+    new = _refitted(spec, rules, listed, spec.batch + cells.space)
     states = new.for_members([each.states for each in rules])
     if (states < spec.for_members([each.states for each in spec.rules])).any():
         for window in windows_for(spec.backend, cells.shape):
@@ -39,25 +40,14 @@ def with_rules(spec: RunSpec, state: State, rule: Rules) -> tuple[RunSpec, State
     return new, state
 
 
-def _refitted(
-    old: RunSpec, rules: tuple[Rule, ...], listed: bool, cells: Cells, shape: tuple[int, ...]
-) -> RunSpec:
+def _refitted(old: RunSpec, rules: Sequence[Rule], listed: bool, shape: tuple[int, ...]) -> RunSpec:
     """The spec for rules on a grid of some shape. A list of rules runs along its first axis."""
-    require_axes(shape, rules[0])
-    batch = shape[: -old.ndim]
-    if listed and batch[:1] != (len(rules),):
+    if listed and shape[: -old.ndim][:1] != (len(rules),):
         raise ValueError(
             f"With {len(rules)} rules the grid needs a first axis of that length, not shape "
             f"{shape}."
         )
-    fitted, _ = prepare(
-        cells,
-        rules if listed else rules[0],
-        shape=shape,
-        boundary=old.boundary,
-        seed=old.seed,
-        paired=listed,
-    )
+    batch = checked_batch(rules, listed, shape, old.boundary, paired=listed)
     # Rules that shared their noise go on sharing it.
-    streams = old.stream_count if listed and batch == old.batch else fitted.stream_count
+    streams = old.stream_count if listed and batch == old.batch else math.prod(batch)
     return replace(old, rules=rules, listed=listed, batch=batch, stream_count=streams)

@@ -133,7 +133,7 @@ def _periods(
     generations = range(start.generation, start.generation + longest + 1)
     populations = record(scout, {"n": "population"}, generations, progress=False)["n"]
     # Blocks recur only after an even number of steps, and an even number of cells away.
-    block_sides = spec.for_members([1 + rule.has_blocks for rule in spec.rules])
+    block_sides = spec.for_members([rule.update.block_side for rule in spec.rules])
     may_recur = (populations == populations[0]) & (
         np.arange(longest + 1)[:, None] % block_sides == 0
     )

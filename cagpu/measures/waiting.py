@@ -45,7 +45,7 @@ class _Condition(ABC):
         self.periods = np.ones(len(spec.members), int)
         self._background, self._first = background_of(spec), first
         # A block rule is back where it was only in the same phase.
-        self._block_periods = spec.for_members([1 + rule.has_blocks for rule in spec.rules])
+        self._block_periods = spec.for_members([rule.update.block_side for rule in spec.rules])
 
     @abstractmethod
     def add(self, values: np.ndarray, members: np.ndarray, last: int, is_end: bool) -> None:

@@ -156,6 +156,11 @@ class Update:
         """Whether it is a Margolus rule."""
         return isinstance(self.lookup, Blocks)
 
+    @property
+    def block_side(self) -> int:
+        """The cells, and the steps, after which its blocks recur: 2, or 1 if it has none."""
+        return 2 if self.has_blocks else 1
+
     @cached_property
     def offsets(self) -> tuple[Offset, ...]:
         """The neighbourhood with its centre, in reading order."""

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Self
@@ -89,7 +90,7 @@ def run_job(job: Job, device: Backend, *, jobs_at_once: int = 1) -> Outcome:
                 waiting += [part[half:], part[:half]]
                 continue
             try:
-                values.append(_measured(device, part_of(job, part)))
+                values.append(_values_of(device, part_of(job, part)))
                 has_run[part.start : part.stop] = True
             except Exception as error:  # a user's measure may raise anything
                 if device.is_out_of_memory(error):
@@ -171,7 +172,7 @@ def _distinct_pairs(densities: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarra
     return firsts, places
 
 
-def _measured(backend: Backend, job: Job) -> np.ndarray:
+def _values_of(backend: Backend, job: Job) -> np.ndarray:
     """`[row, generation, measure]`."""
     run, lines = _JobRun(backend, job), []
     for generation in range(0, job.steps + 1, job.every) if job.every else [job.steps]:
@@ -183,6 +184,10 @@ def _measured(backend: Backend, job: Job) -> np.ndarray:
 
 class _JobRun:
     """The rows of a job as they advance, with damaged twins if those are measured."""
+
+    # In the present generation: `[row, Tally]`, and a function that unpacks the cells once.
+    _tallies: np.ndarray
+    _cells: Callable[[], Array]
 
     def __init__(self, backend: Backend, job: Job) -> None:
         self._job, self._names = job, {m for m in job.measures.values() if isinstance(m, str)}

@@ -15,7 +15,7 @@ from tests.grids import assert_same
 from tests.stored import recipes
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
-VERSIONS = [1]
+VERSIONS = [1, 2]
 IDENTIFIED = ("labels", "census", "rates")
 RUNS = sorted(FIXTURES.glob("rules-*/*.npz"))
 

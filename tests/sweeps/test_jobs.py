@@ -21,7 +21,7 @@ RUNS = {"rules": ca.families.life_like()[::257][:1000], "shape": (8, 8), "steps"
 @pytest.fixture
 def job_sizes(monkeypatch):
     """A function that sweeps on a device which takes so many seconds for a row."""
-    sizes, clock, measured = [], SimpleNamespace(now=0), jobs._measured
+    sizes, clock, measured = [], SimpleNamespace(now=0), jobs._values_of
     monkeypatch.setattr(jobs, "time", SimpleNamespace(perf_counter=lambda: clock.now))
 
     def sweep(seconds_a_row, **options):
@@ -31,7 +31,7 @@ def job_sizes(monkeypatch):
             return measured(backend, job)
 
         sizes.clear()
-        monkeypatch.setattr(jobs, "_measured", timed)
+        monkeypatch.setattr(jobs, "_values_of", timed)
         ca.sweep(**RUNS | options, backend="numpy")
         return sizes
 

@@ -77,7 +77,15 @@ def above(grid, threshold):
 
 @pytest.mark.parametrize(
     "measure_for",
-    [Above, lambda n: partial(above, threshold=n), lambda n: lambda grid: above(grid, n)],
+    [
+        Above,
+        lambda n: partial(above, threshold=n),
+        lambda n: lambda grid: above(grid, n),
+        lambda n: partial(lambda grid, limits: above(grid, *limits["of"]), limits={"of": [n]}),
+        lambda n: partial(lambda counts, grid: grid.sum() in counts, set(range(n + 1))),
+        lambda n: partial(lambda table, grid: table[grid.sum()], np.arange(65) > n),
+        lambda n: type("Model", (), {"__call__": lambda _, grid: above(grid, n)})(),
+    ],
 )
 def test_an_edit_that_changes_a_single_row_is_noticed(tmp_path, measure_for):
     runs = RUNS | {"seeds": range(200)}

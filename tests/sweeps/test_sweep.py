@@ -39,9 +39,9 @@ def stored(folder):
 
 @pytest.fixture
 def rows_run(monkeypatch):
-    rows, run = [], jobs._measured
+    rows, run = [], jobs._values_of
     monkeypatch.setattr(
-        jobs, "_measured", lambda backend, job: rows.extend(job.rows) or run(backend, job)
+        jobs, "_values_of", lambda backend, job: rows.extend(job.rows) or run(backend, job)
     )
     return rows
 
@@ -226,14 +226,14 @@ def test_a_failing_row_is_reported_and_the_others_are_kept(tmp_path, rows_run):
 
 
 def test_batches_are_halved_when_memory_runs_out(monkeypatch):
-    table, run = ca.sweep(**SMALL), jobs._measured
+    table, run = ca.sweep(**SMALL), jobs._values_of
 
     def cramped(backend, job):
         if len(job.rows) > 3:
             raise MemoryError
         return run(backend, job)
 
-    monkeypatch.setattr(jobs, "_measured", cramped)
+    monkeypatch.setattr(jobs, "_values_of", cramped)
     assert_frame_equal(ca.sweep(**SMALL), table)
 
 

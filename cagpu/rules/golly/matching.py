@@ -53,6 +53,7 @@ def decision_levels(
         )
         levels.append(level)
 
+    # With all cells read, a node holds only the first transition that matches.
     winners = [transitions[leaf.bit_length() - 1] for leaf in nodes]
     return _merge_equivalent_nodes(levels, np.array([winner.result for winner in winners]))
 
