@@ -50,6 +50,7 @@ def pytest_configure(config):
         ]
     if "cupy-on-host" in names:
         sys.modules["cupy"] = importlib.import_module("tests.host_cuda.cupy")
+        sys.modules.update(sys.modules["cupy"].MODULES)
     config.backends = names
 
 

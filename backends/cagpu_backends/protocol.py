@@ -229,3 +229,22 @@ class Backend(ABC):
     @abstractmethod
     def count_bits(self, words: Array) -> Array:
         """The number of set bits in each row of a matrix of words."""
+
+    solves_on_device = False
+    """Whether `solve_positive` takes this backend's arrays on a device, and not NumPy's."""
+
+    def solve_positive(self, matrix: Array, right: Array, shift: float) -> Array | None:
+        """Solve `(matrix + shift * I) @ x = right` in float64, by Cholesky's method.
+
+        Only the lower triangle of `matrix` is read, and all of it may be overwritten. Return None
+        if, as rounded, the sum is not positive definite.
+        """
+        from scipy import linalg
+
+        matrix[np.diag_indices_from(matrix)] += shift
+        try:
+            # The transpose is in Fortran's order, which saves copying it.
+            factor = linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
+        except linalg.LinAlgError:
+            return None
+        return linalg.cho_solve(factor, right, check_finite=False)

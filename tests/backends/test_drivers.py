@@ -7,6 +7,8 @@ import pytest
 from hypothesis import Phase, given, note, settings
 from hypothesis import strategies as st
 
+from cagpu.counting import count_values
+from cagpu_backends.convention import INPUTS
 from cagpu_backends.dispatch import backend_named
 from cagpu_backends.layout import Layout
 from cagpu_backends.operations import Op
@@ -151,6 +153,34 @@ def test_a_map_need_not_read_the_round_before(backend):
     device = backend_named(backend.name)
     rounds = device.map(program, backend.asarray(np.zeros(3, np.uint32)), 2, [], device.scalars([]))
     assert_same(rounds, [[0, 10, 20], [1, 11, 21]])
+
+
+@pytest.mark.parametrize("count", [1, 1024, 1025, 2048, 2049, 4096, 4097])
+def test_a_round_sees_all_of_the_one_before_whether_or_not_it_fits_a_block(backend, count):
+    tracer = Tracer(1)
+    mirrored = tracer.gather(INPUTS, tracer.scalar(0) - tracer.coordinate(0))
+    program = tracer.finish([mirrored * 3 + tracer.read(INPUTS) + tracer.step()])
+    device = backend_named(backend.name)
+    values = np.arange(count, dtype=np.uint32) ** 2
+    rounds = device.map(program, backend.asarray(values), 3, [], device.scalars([count - 1]))
+    for step in range(3):
+        values = values[::-1] * 3 + values + step
+        assert_same(rounds[step], values)
+
+
+@pytest.mark.parametrize("bins", [1, 65, 2049, 4096, 4097, 12288, 12289, 1 << 18])
+def test_bins_are_counted_whether_or_not_they_fit_a_block(backend, bins):
+    values = np.random.default_rng(bins).integers(bins, size=15_000)
+    values[::3] = bins - 1
+    counts = count_values(backend_named(backend.name), backend.asarray(values), bins)
+    assert_same(counts, np.bincount(values))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (70, 9), (5, 128), (3, 129), (2, 257), (1, 5000)])
+def test_bits_are_counted_in_rows_of_any_width(backend, shape):
+    words = np.random.default_rng(0).integers(1 << 32, size=shape, dtype=np.uint32)
+    counts = backend_named(backend.name).count_bits(backend.asarray(words))
+    assert_same(counts, np.unpackbits(words.view(np.uint8), axis=1).sum(axis=1))
 
 
 def test_histogram(backend):

@@ -7,8 +7,9 @@ import pytest
 import cagpu as ca
 from bench.sass import ARCHITECTURES, RULES, compile_cubin, kernel_for
 from cagpu.rules.lowering import lower
+from cagpu.symmetry.agents import iteration_program
 from cagpu_backends.cuda import filling, kernels
-from cagpu_backends.cuda.elements import emit_elements
+from cagpu_backends.cuda.elements import emit_histogram, emit_map
 from cagpu_backends.cuda.resident import emit_resident
 from cagpu_backends.cuda.watching import Observer, emit_observe, storing, tallying
 from cagpu_backends.tallies import Tally
@@ -32,6 +33,7 @@ def test_life_and_the_fixed_kernels_compile_without_spills(architecture):
         kernels.SOURCE,
         filling.fill_kernel("rows"),
         emit_observe(storing(2), "bytes"),
+        kernels.COUNT_BITS,
     ):
         assert spilled_bytes(source, architecture) == 0
 
@@ -61,7 +63,15 @@ def test_tally_kernels_compile_without_spills(wanted, packing, planes):
         assert spilled_bytes(source, architecture) == 0
 
 
-@pytest.mark.parametrize("bins", [None, 64])
-def test_map_and_histogram_kernels_compile_without_spills(bins):
-    source, _ = emit_elements(map_program(random.Random(0), bins=bins), counting=bool(bins))
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize(("emit", "bins"), [(emit_map, None), (emit_histogram, 64)])
+def test_map_and_histogram_kernels_compile_without_spills(emit, bins, shared):
+    source, _ = emit(map_program(random.Random(0), bins=bins), shared=shared)
     assert spilled_bytes(source, ARCHITECTURES[-1]) == 0
+
+
+@pytest.mark.parametrize("architecture", [ARCHITECTURES[0], ARCHITECTURES[-1]])
+def test_a_swarm_in_one_block_compiles_without_spills(architecture):
+    program = iteration_program("four_axes", "context_sensitive", "informed")
+    source, _ = emit_map(program, shared=True)
+    assert spilled_bytes(source, architecture) == 0

@@ -13,20 +13,23 @@ import re
 import subprocess
 import tempfile
 import threading
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 _METHODS = """
     all any argmax astype clip conj copy cumsum item max mean min ravel reshape sum swapaxes tolist
-    transpose view
+    diagonal transpose view
 """
 _FUNCTIONS = """
     arange ascontiguousarray broadcast_to concatenate count_nonzero floor full searchsorted stack
     abs flip isnan maximum minimum moveaxis pad rint roll sqrt tile where
+    column_stack outer tril vdot vstack
 """
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 _UNREFLECTED = "eq ne lt le gt ge neg invert abs bool int float len"
@@ -215,6 +218,34 @@ def get_default_memory_pool():
 
 
 fft = SimpleNamespace(**{name: _strict(getattr(np.fft, name)) for name in ("rfftn", "irfftn")})
+_linalg_errors = ContextVar("linalg_errors", default="ignore")
+
+
+@contextmanager
+def _errstate(*, linalg):
+    token = _linalg_errors.set(linalg)
+    try:
+        yield
+    finally:
+        _linalg_errors.reset(token)
+
+
+def _cholesky(matrix):
+    """Unless it is asked to raise, it gives nonsense for a matrix that is not positive definite."""
+    try:
+        return np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        if _linalg_errors.get() == "raise":
+            raise
+        return np.tril(matrix)
+
+
+linalg = SimpleNamespace(cholesky=_strict(_cholesky))
+MODULES = {
+    "cupyx": SimpleNamespace(errstate=_errstate),
+    "cupyx.scipy.linalg": SimpleNamespace(solve_triangular=_strict(solve_triangular)),
+}
+"""The other modules of CuPy's wheel, for `sys.modules`."""
 lib = SimpleNamespace(
     stride_tricks=SimpleNamespace(as_strided=_strict(np.lib.stride_tricks.as_strided))
 )

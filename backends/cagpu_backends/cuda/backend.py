@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 
 from cagpu_backends.cuda import kernels
-from cagpu_backends.cuda.elements import emit_elements
+from cagpu_backends.cuda.elements import MOST_THREADS, emit_histogram, emit_map
 from cagpu_backends.cuda.expressions import BLOCK
 from cagpu_backends.cuda.stencil import CudaStencil, padding_for
 from cagpu_backends.layout import Layout, ceil_div, packed_shape
@@ -18,12 +18,21 @@ from cagpu_backends.padding import Padding
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Stencil
 
-# Threads that add to one address take turns, so a small histogram is counted in many copies. These
-# are the most bins of all copies together, and the fewest samples that repay another copy.
+# The most values of a map that one block takes through all rounds. With more, a round on one
+# multiprocessor outlasts a launch on all of them.
+_MOST_SHARED_VALUES = 4096
+# A histogram in shared memory: the threads of a block, the blocks of a multiprocessor, the fewest
+# samples that repay a block, and the most bins of all its copies together.
+_COUNTING_THREADS = 256
+_COUNTING_BLOCKS = 8
+_SAMPLES_PER_BLOCK = 2048
+_MOST_SHARED_COPIED_BINS = 2048
+# A histogram in global memory: the most bins of all copies, and the fewest samples that repay one.
 _MOST_COPIED_BINS = 1 << 18
 _SAMPLES_PER_COPY = 256
-# Words whose bits one thread counts.
-_COUNTED_BY_THREAD = 256
+# Words whose bits one thread counts, until a row has the most threads. Each warp adds to one sum.
+_COUNTED_BY_THREAD = 8
+_MOST_THREADS_PER_ROW = 1 << 17
 # A kernel has to opt in to more shared memory than this.
 _USUAL_SHARED_BYTES = 48 << 10
 
@@ -117,13 +126,21 @@ class CupyBackend(Backend):
     def map(
         self, program: Program, values: Array, rounds: int, tables: Sequence[Array], scalars: Array
     ) -> Array:
-        source, inputs = emit_elements(program, counting=False)
         count = len(values)
         results = cupy.empty((rounds, count), np.uint32)
+        shared_bytes = 2 * results.itemsize * count
+        is_shared = count <= _MOST_SHARED_VALUES and shared_bytes <= self.shared_bytes
+        source, inputs = emit_map(program, shared=is_shared)
+        given = inputs.arguments(scalars, [values, *tables])
+        if is_shared:
+            arguments = results, np.int32(count), values, np.uint32(rounds), *given
+            self.launch_blocks(
+                source, "elements", 1, min(count, MOST_THREADS), shared_bytes, *arguments
+            )
+            return results
         for step, after in enumerate(results):
-            arguments = after, np.int64(count), np.uint32(step)
-            given = inputs.arguments(scalars, [values, *tables])
-            self.launch(source, "elements", count, *arguments, *given)
+            arguments = after, np.int64(count), values, np.uint32(step), *given
+            self.launch(source, "elements", count, *arguments)
             values = after
         return results
 
@@ -136,12 +153,24 @@ class CupyBackend(Backend):
         bins: int,
         where: Array,
     ) -> Array:
-        source, inputs = emit_elements(program, counting=True)
+        is_shared = 4 * bins <= min(self.shared_bytes, _USUAL_SHARED_BYTES)
+        source, inputs = emit_histogram(program, shared=is_shared)
+        given = inputs.arguments(scalars, tables)
+        if is_shared:
+            copies = max(1, min(_MOST_SHARED_COPIED_BINS // bins, 32))  # one for each lane at most
+            repaid_blocks = ceil_div(count, max(_SAMPLES_PER_BLOCK, bins))
+            blocks = min(repaid_blocks, _COUNTING_BLOCKS * self.multiprocessors)
+            counts = cupy.zeros(bins, np.uint32)
+            arguments = counts, np.int64(count), where, np.uint32(copies), np.int64(bins), *given
+            self.launch_blocks(
+                source, "elements", blocks, _COUNTING_THREADS, 4 * bins * copies, *arguments
+            )
+            return counts
         copies = max(1, min(_MOST_COPIED_BINS // bins, count // _SAMPLES_PER_COPY))
         counts = cupy.zeros((copies, bins), np.uint32)
-        arguments = counts, np.int64(count), where, np.uint32(copies), np.int64(bins)
-        self.launch(source, "elements", count, *arguments, *inputs.arguments(scalars, tables))
-        return counts.sum(axis=0, dtype=np.uint32)
+        arguments = counts, np.int64(count), where, np.uint32(copies), np.int64(bins), *given
+        self.launch(source, "elements", count, *arguments)
+        return counts[0] if copies == 1 else counts.sum(axis=0, dtype=np.uint32)
 
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
         words = cupy.empty((planes, *packed_shape(cells.shape, axis)), np.uint32)
@@ -173,11 +202,29 @@ class CupyBackend(Backend):
     def count_bits(self, words: Array) -> Array:
         words = cupy.ascontiguousarray(words)
         rows, width = words.shape
-        team = ceil_div(width, _COUNTED_BY_THREAD)
+        wanted_threads = min(ceil_div(width, _COUNTED_BY_THREAD), _MOST_THREADS_PER_ROW)
+        team = 1 << (wanted_threads - 1).bit_length()
         counts = cupy.zeros(rows, np.int64)
         sizes = map(np.int64, (rows, width, team))
-        self.launch(kernels.SOURCE, "count_bits", rows * team, words, counts, *sizes)
+        self.launch(kernels.COUNT_BITS, "count_bits", rows * team, words, counts, *sizes)
         return counts
+
+    solves_on_device = True
+
+    def solve_positive(self, matrix: Array, right: Array, shift: float) -> Array | None:
+        import cupyx
+        from cupyx.scipy.linalg import solve_triangular
+
+        matrix = cupy.ascontiguousarray(matrix)
+        matrix.reshape(-1)[:: len(matrix) + 1] += shift
+        try:
+            with cupyx.errstate(linalg="raise"):  # or else a failure goes unnoticed
+                factor = cupy.linalg.cholesky(matrix)
+        except np.linalg.LinAlgError:
+            return None
+        # The transpose is in Fortran's order, which saves copying it.
+        upper = factor.T
+        return solve_triangular(upper, solve_triangular(upper, right, trans="T"))
 
 
 @lru_cache(maxsize=256)

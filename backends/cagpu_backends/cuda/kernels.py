@@ -81,15 +81,21 @@ extern "C" __global__ void gram(const u32* __restrict__ words, int* products, i6
   for (int i = 0; i < 8; i++)
     if (first + i < size) products[(first + i) * size + column] = counts[i];
 }
+"""
 
-// `team` threads share each row of a matrix of words.
+COUNT_BITS = """\
+typedef unsigned int u32;
+typedef long long i64;
+
+// `team` threads share each row of a matrix of words. A team is whole warps, or divides one.
 extern "C" __global__ void count_bits(
     const u32* __restrict__ words, unsigned long long* counts, i64 rows, i64 width, i64 team) {
-  const i64 row = thread_number() / team;
-  if (row >= rows) return;
-  unsigned long long count = 0;
-  for (i64 i = thread_number() % team; i < width; i += team)
-    count += __popc(words[row * width + i]);
-  atomicAdd(counts + row, count);
+  const i64 thread = (i64)blockIdx.x * blockDim.x + threadIdx.x, row = thread / team;
+  u32 count = 0;
+  if (row < rows)
+    for (i64 i = thread % team; i < width; i += team) count += __popc(words[row * width + i]);
+  const int lanes = team < 32 ? team : 32;
+  for (int apart = lanes / 2; apart; apart /= 2) count += __shfl_xor_sync(~0u, count, apart);
+  if (count && threadIdx.x % lanes == 0) atomicAdd(counts + row, (unsigned long long)count);
 }
 """
