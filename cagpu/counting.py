@@ -18,6 +18,9 @@ from cagpu_backends.tracing import Tracer, Wire
 
 Term = tuple[int, int]
 """A cell, and its weight. A cell is an index: of a row on the host, or of a shift on a backend."""
+_BYTE_VALUES = 256
+# Up to this size, a device counts all values of a byte sooner than it tells the host the highest.
+_MOST_CELLS_COUNTED_BLINDLY = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +107,12 @@ def tally(backend: Backend, labels: Array, bins: int) -> np.ndarray:
 
 def tally_states(backend: Backend, grids: Array) -> np.ndarray:
     """Count the states in each of the byte grids `grids[member, ...]`, as `[member, state]`."""
-    return tally(backend, grids, int(grids.max()) + 1)
+    counts_size = len(grids) * _BYTE_VALUES
+    if backend.is_host or not counts_size <= grids.size <= _MOST_CELLS_COUNTED_BLINDLY:
+        return tally(backend, grids, int(grids.max()) + 1)
+    counts = tally(backend, grids, _BYTE_VALUES)
+    highest = np.flatnonzero(counts.any(axis=0))[-1]
+    return counts[:, : max(highest + 1, 2)]
 
 
 def _tally_rows(backend: Backend, labels: Array, bins: int) -> np.ndarray:

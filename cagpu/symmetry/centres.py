@@ -9,6 +9,10 @@ from cagpu.symmetry.maps import Map, aliases
 from cagpu.symmetry.scores import Scorer
 from cagpu_backends.protocol import Array, Backend
 
+# The images about several centres are compared as one stack, of which so many make a chunk.
+# A larger stack saves calls, and leaves the cache.
+_STACKS_PER_CHUNK = 128
+
 
 @dataclass(frozen=True)
 class Centre:
@@ -81,82 +85,93 @@ def nest_like_batch(results: list[Centres], batch: tuple[int, ...]) -> Centres |
 
 def _most_central_aliases(scorer: Scorer, centres: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """Move each doubled centre of one grid to the middle of the foreground that its map keeps."""
+    by_row, by_column = _count_kept(scorer, np.array(centres))
+    return [_nearest_alias(scorer, *each) for each in zip(centres, by_row, by_column, strict=True)]
+
+
+def _count_kept(scorer: Scorer, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The foreground cells that equal their image, as `[centre, row]` and `[centre, column]`.
+
+    `centres` are doubled, and of shape (n, 2). The counts are summed over the maps.
+    """
     backend = scorer.backend
+    xp = backend.xp
+    height, width = scorer.shape
     grid = scorer.grids[0]
     foreground = grid != int(scorer.tally[0].argmax())
-    by_map = [_Images(backend, grid, map_, scorer.periodic) for map_ in scorer.maps]
-    moved = []
-    for centre in centres:
-        kept = [((grid == images.about(centre)) & foreground).view(np.uint8) for images in by_map]
-        moved.append(_nearest_alias(scorer, centre, kept))
-    return moved
+    narrowest = np.min_scalar_type(max(height, width))  # narrow sums are the fast ones
+    at_once = max(1, backend.chunk_cells // _STACKS_PER_CHUNK // grid.size)
+
+    parts = []
+    for map_ in scorer.maps:
+        images = _images(backend, grid, map_, scorer.periodic, centres)
+        for start in range(0, len(images), at_once):
+            some = images[start : start + at_once]
+            stacked = xp.stack(some) if len(some) > 1 else some[0][None]
+            kept = ((stacked == grid) & foreground).view(np.uint8)
+            sums = [kept.sum(axis=axis, dtype=narrowest) for axis in (2, 1)]
+            parts.append(xp.concatenate(sums, axis=1))
+    by_map = backend.to_numpy(xp.concatenate(parts)).reshape(-1, len(centres), height + width)
+    counts = by_map.sum(axis=0, dtype=np.int64)
+    return counts[:, :height], counts[:, height:]
 
 
-def _nearest_alias(scorer: Scorer, centre: tuple[int, int], kept: list[Array]) -> tuple[int, int]:
-    """The alias of a centre with the least sum of squared distances to the 1s of some grids.
+def _images(
+    backend: Backend, grid: Array, map_: Map, periodic: bool, centres: np.ndarray
+) -> list[Array]:
+    """For each doubled centre, the state of each cell's image; -1 for one outside a picture.
 
-    Of equally near ones it is the first, by row and then by column.
+    All are windows on one array: the flipped grid, with its surroundings.
+    """
+    xp = backend.xp
+    shape = np.array(grid.shape)
+    height, width = grid.shape[::-1] if map_.swaps else grid.shape
+    is_negated = np.array(map_.signs) < 0
+    flipped = xp.flip(grid, tuple(np.flatnonzero(is_negated).tolist()))
+    # Along an axis, index `i` of a window is to hold the cell `sign * i + shift`.
+    shifts = np.column_stack(map_.shift(*centres.T))
+    corners = np.where(is_negated, shape - 1 - shifts, shifts)
+    if periodic:
+        surrounded = xp.tile(flipped, (2, 2))
+        corners %= shape
+    else:
+        before = np.maximum(-corners.min(axis=0), 0)
+        after = np.maximum(corners.max(axis=0) + np.array([height, width]) - shape, 0)
+        margins = np.column_stack([before, after]).tolist()
+        surrounded = xp.pad(flipped.astype(np.int16), margins, constant_values=-1)
+        corners += before
+    windows = [
+        surrounded[top : top + height, left : left + width] for top, left in corners.tolist()
+    ]
+    return [window.T for window in windows] if map_.swaps else windows
+
+
+def _nearest_alias(
+    scorer: Scorer, centre: tuple[int, int], by_row: np.ndarray, by_column: np.ndarray
+) -> tuple[int, int]:
+    """The alias of a centre with the least sum of squared distances to some cells.
+
+    Those are given as counts for each row and for each column. Of equally near aliases it is the
+    first, by row and then by column.
     """
     choices = aliases(scorer.symmetry, scorer.shape, scorer.periodic, centre)
     rows, columns = choices.T
-    costs = _squared_distances(scorer, kept, 0, rows) + _squared_distances(scorer, kept, 1, columns)
+    costs = _squared_distances(by_row, rows, scorer.periodic)
+    costs += _squared_distances(by_column, columns, scorer.periodic)
     row, column = choices[np.lexsort((columns, rows, costs))[0]].tolist()
     return row, column
 
 
 def _squared_distances(
-    scorer: Scorer, kept: list[Array], axis: int, coordinates: np.ndarray
+    cells_by_index: np.ndarray, coordinates: np.ndarray, periodic: bool
 ) -> np.ndarray:
-    """For each doubled coordinate on one axis, the sum of squared distances along it to the 1s."""
-    length = scorer.shape[axis]
-    other_axis = 1 - axis
-    narrowest = np.min_scalar_type(scorer.shape[other_axis])  # narrow sums are the fast ones
-    cells_by_index = np.zeros(length, np.int64)
-    for flags in kept:
-        cells_by_index += scorer.backend.to_numpy(flags.sum(axis=other_axis, dtype=narrowest))
-
+    """For each doubled coordinate on one axis, the sum of squared distances along it to cells."""
+    length = len(cells_by_index)
     # The square of every doubled distance is worked out once; a coordinate takes a slice of them.
     distances = np.abs(np.arange(-2 * length, 2 * length))
-    if scorer.periodic:
+    if periodic:
         distances = np.minimum(distances, 2 * length - distances)
     squares = np.square(distances)
     distinct, inverse = np.unique(coordinates, return_inverse=True)
     sums = [cells_by_index @ squares[2 * length - each :: 2][:length] for each in distinct]
     return np.array(sums)[inverse]
-
-
-class _Images:
-    """The state of each cell's image under one map, for one centre after another."""
-
-    def __init__(self, backend: Backend, grid: Array, map_: Map, periodic: bool) -> None:
-        self._backend = backend
-        self._map = map_
-        self._shape = grid.shape
-        self._periodic = periodic
-        if periodic:
-            negated = tuple(axis for axis, sign in enumerate(map_.signs) if sign < 0)
-            self._source = backend.xp.flip(grid, negated).copy()
-        else:
-            self._source = backend.xp.pad(grid.astype(np.int16), 1, constant_values=-1)
-
-    def about(self, centre: tuple[int, int]) -> Array:
-        """The states about a doubled centre, with -1 where an image is outside a picture."""
-        shifts = self._map.shift(*centre)
-        images = self._roll(shifts) if self._periodic else self._gather(shifts)
-        return images.T if self._map.swaps else images
-
-    def _roll(self, shifts: tuple[int, int]) -> Array:
-        """Bring the cell `sign * i + shift` to index `i` of each axis, from the flipped grid."""
-        by_axis = zip(self._map.signs, shifts, strict=True)
-        rolls = tuple(shift + 1 if sign < 0 else -shift for sign, shift in by_axis)
-        return self._backend.xp.roll(self._source, rolls, (0, 1))
-
-    def _gather(self, shifts: tuple[int, int]) -> Array:
-        """The same from the grid with a border, which stands for all that lies outside."""
-        lengths = self._shape[::-1] if self._map.swaps else self._shape
-        images = self._source
-        for axis in (0, 1):
-            indices = self._map.signs[axis] * np.arange(lengths[axis]) + shifts[axis]
-            with_border = indices.clip(-1, self._shape[axis]) + 1
-            images = images.take(self._backend.asarray(with_border), axis=axis)
-        return images

@@ -13,8 +13,12 @@ from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend
 from cagpu_backends.tracing import Tracer
 
-# Up to this sum of squares the rounding of a float32 transform stays far below a half.
+# Up to this sum of squares the rounding of a float32 transform should stay far below a half.
 _MOST_ENERGY_IN_FLOAT32 = 1 << 18
+# If a count is further than this from a whole number, others may have been rounded wrongly.
+_MOST_ROUNDING = 0.25
+# Rounding spreads over a whole transform, so the host, where a pass is slow, checks few rows.
+_ROWS_PER_CHECKED_ROW = 16
 # Pairs of cells that a round of the window's program compares.
 _PAIRS_PER_ROUND = 32
 # The value of the cells around a picture: a bit that no state has.
@@ -43,16 +47,44 @@ def count_by_shift(
     means = populations / cells if is_torus else np.zeros(populations.shape)
     from_means = cells * np.square(means).sum(axis=1)
     energy = (populations * (1 - means)).sum(axis=1).max()
-    precision = np.float32 if energy <= _MOST_ENERGY_IN_FLOAT32 else np.float64
+    # The counts are `sums + from_means`, rounded. A cast rounds without another copy, but only
+    # positive numbers, so a whole `base` is left out until after it. No sum is below -energy.
+    base = np.floor(from_means - energy) if is_torus else np.zeros(len(grids))
 
-    def for_each_grid(values: np.ndarray, dtype: type) -> Array:
-        return backend.asarray(values.astype(dtype))[:, None, None]
+    def counts_and_a_half(precision: type) -> Array:
+        sums = _correlate(backend, grids, states, means.astype(precision), map_, size)
+        sums += _for_each_grid(backend, (from_means - base + 0.5).astype(precision))
+        return sums
 
+    with backend.precise():
+        sums = counts_and_a_half(np.float32) if energy <= _MOST_ENERGY_IN_FLOAT32 else None
+        if sums is None or not _are_near_halves(backend, sums):
+            sums = counts_and_a_half(np.float64)
+        counts = sums.astype(np.int32)
+        if first_says_all:
+            counts *= 2
+            base = 2 * base + cells - 2 * populations[:, 0]
+        counts += _for_each_grid(backend, base.astype(np.int32))
+        return counts
+
+
+def _correlate(
+    backend: Backend,
+    grids: Array,
+    states: list[int],
+    means: np.ndarray,
+    map_: Map,
+    size: tuple[int, int],
+) -> Array:
+    """`[grid, *shift]`: the correlation of an indicator with its image, summed over `states`.
+
+    `means[grid, state]` are taken from the indicators, and their type sets the precision.
+    """
     with backend.fft() as fft:
         total = None
         for state, mean in zip(states, means.T, strict=True):
-            indicator = (grids == state).astype(precision)
-            indicator -= for_each_grid(mean, precision)
+            indicator = (grids == state).astype(means.dtype)
+            indicator -= _for_each_grid(backend, mean)
             spectrum = fft.rfftn(indicator, size, (1, 2))
             # To correlate with the image is to convolve with the image turned half round.
             if map_ == MAPS["point"]:
@@ -60,18 +92,20 @@ def count_by_shift(
             else:
                 spectrum *= fft.rfftn(_opposite(backend, indicator, map_, size), size, (1, 2))
             total = spectrum if total is None else total + spectrum
-        sums = fft.irfftn(total, size, (1, 2))
+        return fft.irfftn(total, size, (1, 2))
 
-        # The counts are `sums + from_means`, rounded. A cast rounds without another copy, but only
-        # positive numbers, so a whole `base` is left out until after it. No sum is below -energy.
-        base = np.floor(from_means - energy) if is_torus else np.zeros(len(grids))
-        sums += for_each_grid(from_means - base + 0.5, precision)
-        counts = sums.astype(np.int32)
-        if first_says_all:
-            counts *= 2
-            base = 2 * base + cells - 2 * populations[:, 0]
-        counts += for_each_grid(base, np.int32)
-        return counts
+
+def _for_each_grid(backend: Backend, values: np.ndarray) -> Array:
+    """Put a number for each grid on the device, in a shape that broadcasts to the grids."""
+    return backend.asarray(values)[:, None, None]
+
+
+def _are_near_halves(backend: Backend, sums: Array) -> bool:
+    """Whether `sums[grid, row, column]` all lie near the middle between two whole numbers."""
+    if backend.is_host:
+        sums = sums[:, ::_ROWS_PER_CHECKED_ROW]
+    fractions = sums - backend.xp.floor(sums)
+    return float(abs(fractions - 0.5).max()) <= _MOST_ROUNDING
 
 
 def _opposite(backend: Backend, grids: Array, map_: Map, size: tuple[int, int]) -> Array:

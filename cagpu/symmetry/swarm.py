@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import check_int, handed_back, moved_to
+from cagpu.arrays import check_int, handed_back, moved_to, to_numpy
 from cagpu.seeds import Seed, resolve_seed
 from cagpu.symmetry.agents import (
     MOST_SIDE,
@@ -64,7 +64,7 @@ class Search:
             best = self.centres[0] if self.centres else "no centre"
         agents = self.active.shape[-1]
         iterations = len(self.activity)
-        share = float(self.activity[-1].mean())
+        share = float(to_numpy(self.activity[-1]).mean())
         return f"<{agents} agents, {share:.0%} active after {iterations} iterations: {best}>"
 
 

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cagpu as ca
+from cagpu.symmetry import matches
 from tests.grids import GLIDER, grid, soup
 
 IMAGES = {
@@ -198,3 +199,27 @@ def test_groups(group, text):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         ca.find_symmetry(soup((4, 5)), **options)
+
+
+def test_counts_stay_exact_where_float32_transforms_are_poor(backend, monkeypatch):
+    correlate = matches._correlate
+
+    def poorly(device, *arguments):
+        sums = correlate(device, *arguments)
+        errors = np.random.default_rng(0).normal(0, 0.4, sums.shape).astype(np.float32)
+        return sums + device.asarray(errors) if sums.dtype == np.float32 else sums
+
+    cells = soup((20, 20), 3)
+    expected = ca.symmetry_map(cells)
+    monkeypatch.setattr(matches, "_correlate", poorly)
+    actual = ca.to_numpy(ca.symmetry_map(backend.asarray(cells)))
+    np.testing.assert_allclose(actual, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["point", "quarter_turn", "four_axes"])
+@pytest.mark.parametrize("boundary", ["periodic", "open"])
+def test_every_backend_places_centres_alike(backend, kind, boundary):
+    cells = np.pad(soup((6, 6), 3), [(9, 1), (2, 8)])
+    expected = ca.find_symmetry(cells, kind, boundary=boundary, top=3)
+    actual = ca.find_symmetry(backend.asarray(cells), kind, boundary=boundary, top=3)
+    assert [each.position for each in actual] == [each.position for each in expected]
