@@ -30,6 +30,8 @@ _SAMPLES_PER_BATCH = 1 << 17
 class Samples(ABC):
     """Some samples, whose outcomes can be counted by any label."""
 
+    backend: Backend
+    """Where they lie, and are counted."""
     states: int
     size: int
     """The number of samples."""
@@ -50,6 +52,7 @@ class GatheredSamples(Samples):
     """A bounded number of samples that were copied to the host, as `cells[cell, sample]`."""
 
     def __init__(self, cells: np.ndarray, states: int) -> None:
+        self.backend = backend_of()
         self.cells = np.ascontiguousarray(cells)
         self.states = states
         self.size = cells.shape[1]
@@ -57,8 +60,8 @@ class GatheredSamples(Samples):
         self._shifts = [cell * self.size for cell in range(len(cells))]
 
     def _histogram(self, label: Label) -> np.ndarray:
-        host = backend_of()
-        counts = count_labels(host, label, self.cells.ravel(), self._shifts, self._everywhere)
+        cells = self.cells.ravel()
+        counts = count_labels(self.backend, label, cells, self._shifts, self._everywhere)
         return counts.view(np.int32)
 
 
@@ -69,9 +72,50 @@ class _Chunk:
     There is a sample at each `i` that is set in `where`. Its cell `c` is `cells[i + shifts[c]]`.
     """
 
+    backend: Backend
+    states: int
     cells: Array
     shifts: list[int]
     where: Array
+
+    @property
+    def on_host(self) -> "_Chunk":
+        """This chunk in NumPy arrays."""
+        return self if self.backend.is_host else self._host_copy
+
+    @cached_property
+    def _host_copy(self) -> "_Chunk":
+        cells = _fetch(self.backend, self.cells, self.states)
+        where = _fetch(self.backend, self.where.view(np.uint8), states=2).view(bool)
+        return replace(self, backend=backend_of(), cells=cells, where=where)
+
+    def gather(self, positions: np.ndarray) -> np.ndarray:
+        """The samples that are among some positions, on the host as `cells[cell, sample]`.
+
+        Samples overlap, so the whole chunk may be less to copy from a device than they are.
+        """
+        backend = self.backend
+        if backend.is_host:
+            positions = positions[self.where.take(positions)]
+            return np.stack([self.cells[shift:].take(positions) for shift in self.shifts])
+        if len(self.cells) <= len(positions) * len(self.shifts):
+            return self.on_host.gather(positions)
+
+        index_type = np.min_scalar_type(len(self.cells))
+        indices = backend.asarray(positions.astype(index_type))
+        shifts = backend.asarray(np.array(self.shifts, index_type))
+        cells = _fetch(backend, self.cells.take(shifts[:, None] + indices), self.states)
+        return cells[:, backend.to_numpy(self.where.take(indices))]
+
+
+def _fetch(backend: Backend, cells: Array, states: int) -> np.ndarray:
+    """Copy bytes below `states` to the host. They travel packed, as bit planes."""
+    if not cells.size:
+        return np.empty(cells.shape, np.uint8)
+    words = backend.pack(cells.reshape(1, -1), axis=1, planes=(states - 1).bit_length())
+    host = backend_of()
+    flat = host.unpack(backend.to_numpy(words), axis=1, cells=host.empty((1, cells.size)))
+    return flat.reshape(cells.shape)
 
 
 class RecordedSamples(Samples):
@@ -127,23 +171,16 @@ class RecordedSamples(Samples):
         spacing = max(1, self.size / most)
         parts = []
         for chunk in self._chunks():
-            positions = _stratified(rng, len(chunk.where), spacing)
-            is_sample = chunk.where.take(self.backend.asarray(positions))
-            parts.append(self._gather(chunk, positions[self.backend.to_numpy(is_sample)]))
+            parts.append(chunk.gather(_stratified(rng, len(chunk.where), spacing)))
         return GatheredSamples(np.concatenate(parts, axis=1), self.states)
 
     def batches(self) -> Iterator[np.ndarray]:
         """All samples on the host, as `cells[cell, sample]`, a bounded number at a time."""
         for chunk in self._chunks():
-            positions = np.flatnonzero(self.backend.to_numpy(chunk.where))
+            on_host = chunk.on_host
+            positions = np.flatnonzero(on_host.where)
             for start in range(0, len(positions), _SAMPLES_PER_BATCH):
-                yield self._gather(chunk, positions[start : start + _SAMPLES_PER_BATCH])
-
-    def _gather(self, chunk: _Chunk, positions: np.ndarray) -> np.ndarray:
-        """Copy the samples at some positions of a chunk to the host, as `cells[cell, sample]`."""
-        indices = self.backend.asarray(positions)
-        cells = [chunk.cells.take(indices + shift) for shift in chunk.shifts]
-        return self.backend.to_numpy(self.backend.xp.stack(cells))
+                yield on_host.gather(positions[start : start + _SAMPLES_PER_BATCH])
 
     def _chunks(self) -> Iterator[_Chunk]:
         """All chunks. The first whole pass keeps them for the next, if they are small enough."""
@@ -221,7 +258,13 @@ class RecordedSamples(Samples):
         shifts = self._displacements @ strides
         first = -int(shifts.min())
         last = is_target.size - int(shifts.max())
-        return _Chunk(cells.ravel(), (shifts + first).tolist(), is_target.ravel()[first:last])
+        return _Chunk(
+            backend=self.backend,
+            states=self.states,
+            cells=cells.ravel(),
+            shifts=(shifts + first).tolist(),
+            where=is_target.ravel()[first:last],
+        )
 
 
 def _stratified(rng: np.random.Generator, length: int, spacing: float) -> np.ndarray:

@@ -19,6 +19,8 @@ _TABULATED = 256
 # The bins of one pass of `count_with_each`. More save passes, but cost more to clear and add up.
 _FEWEST_BINS = 1 << 10
 _MOST_BINS = 1 << 17
+# On a device, so many fit a block's shared memory, and are soon copied to the host.
+_MOST_BINS_ON_DEVICE = 1 << 13
 
 
 def pattern_label(cells: Sequence[int], states: int) -> Label:
@@ -54,7 +56,11 @@ def count_with_each(samples: Samples, base: Label, extras: Sequence[int]) -> Ite
     Several extra cells are counted jointly in one pass, and then told apart by marginalising.
     """
     states = samples.states
-    bins_per_pass = min(max(samples.size // 4, _FEWEST_BINS), _MOST_BINS)
+    most_bins = _MOST_BINS
+    bins_with_two_extras = base.bins * states**3
+    if not samples.backend.is_host and bins_with_two_extras <= _MOST_BINS_ON_DEVICE:
+        most_bins = _MOST_BINS_ON_DEVICE
+    bins_per_pass = min(max(samples.size // 4, _FEWEST_BINS), most_bins)
     extra_patterns = max(bins_per_pass / (base.bins * states), 1)
     cells_per_pass = max(1, int(np.log(extra_patterns) / np.log(states)))
     for start in range(0, len(extras), cells_per_pass):

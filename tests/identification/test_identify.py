@@ -9,6 +9,7 @@ import cagpu as ca
 from bench import baselines, scenarios
 from bench.scenarios import CODES, MOORE, SCENARIOS, run
 from cagpu.identification import incremental, recordings, samples
+from cagpu.identification.classes import Classes
 from tests.grids import assert_same, neighbour, soup
 
 UNSOLVED = ("XOR of 6 among 121, 10% noise", "land use: plurality, 30% noise")
@@ -271,3 +272,15 @@ def test_land_beside_nodata_develops_too():
     frames[:, :, 30] = -1
     found = ca.identify(frames, nodata=-1, radius=1)
     assert found.forecast(frames[-1], 60, seed=0)[:, 29].mean() > 0.9
+
+
+@pytest.mark.parametrize("most", [1, 30, 10_000])
+def test_a_subsample_is_the_same_whether_it_or_its_frames_are_copied(backend, most):
+    def subsample(frames):
+        device, observed, _ = recordings.recordings_of(frames, mask=None, ndim=1)
+        classes = Classes(codes=(0, 1, 2), nodata=None, has_missing=False)
+        recorded = samples.RecordedSamples(device, observed, classes, [(0, -1), (0, 2)], (None,))
+        return recorded.subsample(most).cells
+
+    frames = soup((20, 41), 3)
+    assert_same(subsample(backend.asarray(frames)), subsample(frames))
