@@ -13,8 +13,8 @@ from cagpu.reservoir.sequences import sequences_of
 from cagpu.seeds import Seed, resolve_seed
 
 Task = tuple[np.ndarray, np.ndarray]
-# States that the trials of one batch may have together: more run faster, and take more memory.
-_BATCH_STATES = 1 << 25
+# The memory that a batch of trials takes for each of their states, Gram matrices included.
+_BYTES_PER_STATE = 16
 # The standard normal quantile of a two-sided 95% interval.
 _Z_95 = 1.959964
 
@@ -275,7 +275,10 @@ def success_rates(
 
     x, y = task or five_bit()
     x = asarray(x, backend)
-    steps = len(sequences_of(x).values)
+    sequences = sequences_of(x)
+    steps = len(sequences.values)
+    device = sequences.backend
+    states_per_batch = min(device.chunk_cells, device.free_memory() // _BYTES_PER_STATE)
     first_seed = resolve_seed(seed)
     seeds = range(first_seed, first_seed + check_int("trials", trials, 1))
     all_rules = rules_of(rules)[0]
@@ -289,7 +292,7 @@ def success_rates(
             * check_int("mappings", mappings, 1)
             * check_int("width", options.get("width", 40), 1)
         )
-        batch_size = max(1, _BATCH_STATES // states_per_trial)
+        batch_size = max(1, states_per_batch // states_per_trial)
         starts = range(0, len(runs), batch_size)
         outcomes = []
         for start in progress_bar(starts, unit="batch", disable=not progress):

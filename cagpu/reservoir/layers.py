@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cagpu.reservoir.passes import states_of
+from cagpu.arrays import to_numpy
+from cagpu.reservoir.passes import in_step_order, states_of
 from cagpu.reservoir.readout import Readout, apply_weights
 from cagpu.reservoir.ring import Ring
 from cagpu.reservoir.sequences import Sequences
@@ -35,7 +36,7 @@ class Layer:
                 "encoder='lagged'."
             )
 
-    def read_out(self, backend: Backend, states: Array) -> np.ndarray:
+    def read_out(self, backend: Backend, states: Array) -> Array:
         """The scores `[step, output]` for the ring's `states[step, generation * cell]`."""
         features = self.ring.features_of(backend, states)
         return apply_weights(backend, features, np.asarray(self.weights))
@@ -71,24 +72,28 @@ class FittedModel:
 
 def run_layers(
     layers: Sequence[Layer], inputs: Sequence[Sequences], wanted: np.ndarray | None = None
-) -> list[np.ndarray]:
+) -> list[Array]:
     """The scores `[step, output]` of each `layers[i]` for `inputs[i]`, all run in one batch.
 
-    With a flag for each step in `wanted`, the scores of the other steps are left at 0.
+    They are in float64, on the device. With a flag for each step in `wanted`, the scores of the
+    other steps mean nothing.
     """
     backend = inputs[0].backend
-    step_count = len(inputs[0].values)
-    scores = [np.zeros((step_count, np.asarray(layer.weights).shape[1])) for layer in layers]
+    chunks: list[list[Array]] = [[] for _ in layers]
+    steps_of_chunks: list[list[np.ndarray]] = [[] for _ in layers]
     for index, steps, states in states_of([layer.ring for layer in layers], inputs, wanted):
-        scores[index][steps] = layers[index].read_out(backend, states)
-    return scores
+        chunks[index].append(layers[index].read_out(backend, states))
+        steps_of_chunks[index].append(steps)
+    with backend.precise():
+        pairs = zip(chunks, steps_of_chunks, strict=True)
+        return [in_step_order(inputs[0], scores, steps) for scores, steps in pairs]
 
 
 def next_inputs(
     layers: Sequence[Layer], inputs: Sequence[Sequences], as_bits: bool
 ) -> list[Sequences]:
     """What each `layers[i]` gives to the layer after it, for `inputs[i]`."""
-    all_scores = run_layers(layers, inputs)
+    all_scores = map(to_numpy, run_layers(layers, inputs))
     return [inputs[0].with_values(as_input(scores, as_bits)) for scores in all_scores]
 
 
@@ -107,8 +112,8 @@ def last_layer_inputs(models: Sequence[FittedModel], x: Sequences) -> list[Seque
     return inputs
 
 
-def scores_of(models: Sequence[FittedModel], x: Sequences) -> list[np.ndarray]:
-    """The scores `[step, output]` for `x` of each of some models that were fitted together."""
+def scores_of(models: Sequence[FittedModel], x: Sequences) -> list[Array]:
+    """The scores for `x`, as from `run_layers`, of some models that were fitted together."""
     target_form = models[0].target_form
     wanted = None
     if target_form and target_form.per_sequence:

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from cagpu.arrays import check_int
+from cagpu.arrays import check_int, to_numpy
 from cagpu.evolution.arguments import Rules
 from cagpu.files import PathLike
 from cagpu.reservoir import encoders, storing
 from cagpu.reservoir.layers import FittedModel, last_layer_inputs, next_inputs, scores_of
 from cagpu.reservoir.parameters import new_layer, ridges_of
-from cagpu.reservoir.passes import states_of
+from cagpu.reservoir.passes import in_step_order, states_of
 from cagpu.reservoir.sequences import is_binary, sequences_of
 from cagpu.reservoir.stream import Stream
 from cagpu.reservoir.targets import TargetForm, targets_of
@@ -187,9 +187,9 @@ class ReCA:
         )
         with backend.active():
             chunks = list(states_of([ring], last_layer_inputs([fitted], sequences)))
-            states = backend.xp.concatenate([chunk.states for chunk in chunks])
-            order = np.argsort(np.concatenate([chunk.steps for chunk in chunks]))
-            return sequences.split(states.take(backend.asarray(order), axis=0))
+            states = [chunk.states for chunk in chunks]
+            steps_of_chunks = [chunk.steps for chunk in chunks]
+            return sequences.split(in_step_order(sequences, states, steps_of_chunks))
 
     def fit_transform(self, x: Any, y: Any = None, **options: Any) -> Any:
         """`fit`, then `transform`.
@@ -213,7 +213,7 @@ class ReCA:
         """
         fitted_form = self._require_targets()
         sequences = sequences_of(x)
-        (scores,) = scores_of([self._fitted], sequences)
+        (scores,) = map(to_numpy, scores_of([self._fitted], sequences))
         targets, given_form = targets_of(
             y,
             sequences,

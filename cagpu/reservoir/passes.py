@@ -47,6 +47,18 @@ def states_of(
                     yield from _chunks_by_ring(backend, indices, steps, states, is_kept)
 
 
+def in_step_order(x: Sequences, chunks: list[Array], steps: list[np.ndarray]) -> Array:
+    """Join `chunks[i][row, ...]`, whose rows are at `steps[i]` of `x`, into `[step, ...]`.
+
+    A step that is in no chunk gets the first row.
+    """
+    backend = x.backend
+    joined = chunks[0] if len(chunks) == 1 else backend.xp.concatenate(chunks)
+    row_of_step = np.zeros(len(x.values), np.intp)
+    row_of_step[np.concatenate(steps)] = np.arange(len(joined))
+    return joined.take(backend.asarray(row_of_step), axis=0)
+
+
 def select_rows(backend: Backend, rows: Array, is_kept: np.ndarray) -> Array:
     """`rows[is_kept]` for a mask on the host, without a copy if all are kept."""
     if is_kept.all():

@@ -1,16 +1,17 @@
 """Ridge regression on bits, with an unpenalised intercept.
 
-Sums over samples are exact counts on the device. The solve is in float64 on the host, so every
-backend gets the same weights. Weights are `[feature, output]`, with the intercepts as a last row.
+Sums over samples are exact counts on the device. The solve is in float64, there too if the
+backend can. Weights are `[feature, output]`, with the intercepts as a last row.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
+from cagpu.arrays import moved_to, to_numpy
+from cagpu_backends.dispatch import backend_of
 from cagpu_backends.protocol import Array, Backend
 
 # Bits of the fixed-point form in which real targets join the Gram matrix.
@@ -19,17 +20,22 @@ _TARGET_BITS = 48
 _CPU_BLOCK = 1 << 16
 
 
-def apply_weights(backend: Backend, bits: Array, weights: np.ndarray) -> np.ndarray:
-    """The predictions `[sample, output]` for `bits[sample, feature]`, on the host."""
+def _solver_for(backend: Backend) -> Backend:
+    """The backend that holds a regression's matrices and solves it: the same one, or the host."""
+    return backend if backend.solves_on_device else backend_of()
+
+
+def apply_weights(backend: Backend, bits: Array, weights: Array) -> Array:
+    """The predictions `[sample, output]` for `bits[sample, feature]`, in float64 on the device."""
     block = _CPU_BLOCK if backend.xp is np else backend.chunk_cells // 8
     rows = max(1, block // bits.shape[1])
     with backend.precise():
-        matrix = backend.asarray(weights[:-1])
+        weights = backend.asarray(weights)
         parts = [
-            bits[start : start + rows].astype(np.float64) @ matrix
+            bits[start : start + rows].astype(np.float64) @ weights[:-1]
             for start in range(0, len(bits), rows)
         ]
-        return backend.to_numpy(backend.xp.concatenate(parts)) + weights[-1]
+        return backend.xp.concatenate(parts) + weights[-1]
 
 
 class Primal:
@@ -49,6 +55,7 @@ class Primal:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
+        self.solver = _solver_for(backend)
         self.samples = 0
         self.gram: Array = None
         self.cross: Array = 0
@@ -62,13 +69,13 @@ class Primal:
         ones = np.ones(len(targets), np.uint8)
         more_columns = backend.asarray(np.column_stack([ones, target_bits]))
         columns = backend.xp.concatenate([bits, more_columns], axis=1)
-        products = backend.to_numpy(backend.gram(columns))
+        products = moved_to(self.solver, backend.gram(columns))
         size = bits.shape[1] + 1
         self._accumulate(
             samples=len(targets),
             gram=products[:size, :size],
-            cross=products[size:, :size].T @ place_values,
-            squares=np.square(targets).sum(),
+            cross=products[size:, :size].T @ self.solver.asarray(place_values),
+            squares=float(np.square(targets).sum()),
         )
 
     def merge(self, other: "Primal") -> None:
@@ -86,30 +93,29 @@ class Primal:
             self.gram = self.gram.astype(wide_enough, copy=False)
             self.gram += gram
 
-    def solve(self, ridge: float) -> np.ndarray:
+    def solve(self, ridge: float) -> Array:
         """The best weights. Centring features and targets keeps the intercept out of the ridge."""
-        from scipy.linalg import blas
-
+        xp = self.solver.xp
         feature_sums = self.gram[-1, :-1].astype(float)
         target_means = self.cross[-1] / self.samples
 
-        def centred_gram() -> np.ndarray:
-            upper = self.gram[:-1, :-1].astype(float).T
-            # This takes `outer(sums, sums) / samples` from it, in place.
-            return blas.dsyr(-1 / self.samples, feature_sums, a=upper, overwrite_a=True)
+        def centred_gram() -> Array:
+            lower = self.gram[:-1, :-1].astype(float)
+            return _add_outer_square(self.solver, lower, feature_sums, -1 / self.samples)
 
-        centred_cross = self.cross[:-1] - np.outer(feature_sums, target_means)
-        weights = _solve_ridge(centred_gram, centred_cross, ridge)
+        centred_cross = self.cross[:-1] - xp.outer(feature_sums, target_means)
+        weights = _solve_ridge(self.solver, centred_gram, centred_cross, ridge)
         intercepts = target_means - feature_sums @ weights / self.samples
-        return np.vstack([weights, intercepts])
+        return xp.vstack([weights, intercepts])
 
-    def squared_error(self, weights: np.ndarray) -> float:
+    def squared_error(self, weights: Array) -> float:
         """The sum of the squares of `X @ weights - Y`, multiplied out."""
-        lower = np.tril(self.gram)
-        from_triangle = np.vdot(weights, lower @ weights)
-        from_diagonal = np.vdot(weights, lower.diagonal()[:, None] * weights)
+        xp = self.solver.xp
+        lower = xp.tril(self.gram)
+        from_triangle = xp.vdot(weights, lower @ weights)
+        from_diagonal = xp.vdot(weights, lower.diagonal()[:, None] * weights)
         prediction_squares = 2 * from_triangle - from_diagonal
-        return float(self.squares - 2 * np.vdot(weights, self.cross) + prediction_squares)
+        return float(self.squares - 2 * xp.vdot(weights, self.cross) + prediction_squares)
 
 
 class Dual:
@@ -117,6 +123,7 @@ class Dual:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
+        self.solver = _solver_for(backend)
         self.samples = 0
         self.bits: list[Array] = []
         self.targets: list[np.ndarray] = []
@@ -132,34 +139,40 @@ class Dual:
         for bits, targets in zip(other.bits, other.targets, strict=True):
             self.add(bits, targets)
 
-    def solve(self, ridge: float) -> np.ndarray:
+    def solve(self, ridge: float) -> Array:
         """The best weights: a sum of the samples, each times its dual coefficient."""
-        backend = self.backend
-        by_feature = backend.xp.concatenate(self.bits).T
-        targets = np.concatenate(self.targets)
+        solver = self.solver
+        xp = solver.xp
+        by_feature = self.backend.xp.concatenate(self.bits).T
+        targets = solver.asarray(np.concatenate(self.targets))
         target_means = targets.mean(axis=0)
 
         # The inner products of the samples, as they would be if the features were centred.
-        products = np.tril(backend.to_numpy(backend.gram(by_feature))).astype(float)
-        products += np.tril(products, -1).T
+        products = xp.tril(moved_to(solver, self.backend.gram(by_feature))).astype(float)
+        products += xp.tril(products, -1).T
         products -= products.mean(axis=0)
         products -= products.mean(axis=1, keepdims=True)
-        duals = _solve_ridge(products.T.copy, targets - target_means, ridge)
+        duals = _solve_ridge(solver, products.copy, targets - target_means, ridge)
 
         # One more column of coefficients gives the features' means in the same pass.
-        averaging = np.full(self.samples, 1 / self.samples)
-        coefficients = np.column_stack([duals - duals.mean(axis=0), averaging])
-        no_intercepts = np.zeros(coefficients.shape[1])
-        sums = apply_weights(backend, by_feature, np.vstack([coefficients, no_intercepts]))
+        averaging = xp.full(self.samples, 1 / self.samples)
+        coefficients = xp.column_stack([duals - duals.mean(axis=0), averaging])
+        no_intercepts = xp.zeros(coefficients.shape[1])
+        sums = self._apply(by_feature, xp.vstack([coefficients, no_intercepts]))
         weights, feature_means = sums[:, :-1], sums[:, -1]
-        return np.vstack([weights, target_means - feature_means @ weights])
+        return xp.vstack([weights, target_means - feature_means @ weights])
 
-    def squared_error(self, weights: np.ndarray) -> float:
+    def squared_error(self, weights: Array) -> float:
         """The sum of the squares of the predictions' errors."""
-        return sum(
-            float(np.square(apply_weights(self.backend, bits, weights) - targets).sum())
+        errors = (
+            self._apply(bits, weights) - self.solver.asarray(targets)
             for bits, targets in zip(self.bits, self.targets, strict=True)
         )
+        return sum(float((each * each).sum()) for each in errors)
+
+    def _apply(self, bits: Array, weights: Array) -> Array:
+        """`apply_weights`, with the result on the solver."""
+        return moved_to(self.solver, apply_weights(self.backend, bits, weights))
 
 
 Samples = TypeVar("Samples", Primal, Dual)
@@ -188,7 +201,7 @@ def solve_readout(training: Samples, held_out: Samples, ridges: Ridges) -> Reado
     """Choose a ridge on the held-out samples, then solve for all. With none, take the median."""
     if not held_out.samples:
         ridge = sorted(ridges.candidates)[len(ridges.candidates) // 2]
-        return Readout(training.solve(ridge), ridge, errors={})
+        return Readout(to_numpy(training.solve(ridge)), ridge, errors={})
 
     errors: dict[float, float] = {}
     for ridge in sorted(ridges.candidates, reverse=True):
@@ -198,28 +211,39 @@ def solve_readout(training: Samples, held_out: Samples, ridges: Ridges) -> Reado
             break
     best = min(errors, key=errors.__getitem__)
     training.merge(held_out)
-    return Readout(training.solve(best), best, errors)
+    return Readout(to_numpy(training.solve(best)), best, errors)
+
+
+def _add_outer_square(solver: Backend, lower: Array, vector: Array, factor: float) -> Array:
+    """Add `factor * outer(vector, vector)` to the lower triangle of a matrix, in place."""
+    if solver.is_host:  # BLAS needs no second matrix
+        from scipy.linalg import blas
+
+        return blas.dsyr(factor, vector, a=lower.T, overwrite_a=True).T
+    lower += solver.xp.outer(factor * vector, vector)
+    return lower
 
 
 def _solve_ridge(
-    new_matrix: Callable[[], np.ndarray], right: np.ndarray, ridge: float
-) -> np.ndarray:
-    """Solve `(matrix + ridge * I) @ w = right` for a symmetric matrix, from its upper triangle.
+    solver: Backend, new_matrix: Callable[[], Array], right: Array, ridge: float
+) -> Array:
+    """Solve `(matrix + ridge * I) @ w = right` for a symmetric matrix, from its lower triangle.
 
     Each attempt overwrites the matrix, so `new_matrix` makes it afresh. Cholesky's method is tried
-    first. Without a ridge, or with one that is lost in rounding, the pseudo-inverse is used.
+    first. Without a ridge, or with one that is lost in rounding, the host's pseudo-inverse is used.
     """
+    weights = solver.solve_positive(new_matrix(), right, shift=ridge) if ridge else None
+    if weights is not None:
+        return weights
+    return solver.asarray(_solve_singular(to_numpy(new_matrix()), to_numpy(right), ridge))
+
+
+def _solve_singular(matrix: np.ndarray, right: np.ndarray, ridge: float) -> np.ndarray:
+    """As `_solve_ridge`, leaving out the eigenvalues that are only rounding."""
     from scipy import linalg
 
-    if ridge:
-        matrix = new_matrix()
-        matrix[np.diag_indices_from(matrix)] += ridge
-        with suppress(linalg.LinAlgError):
-            factor = linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
-            return linalg.cho_solve(factor, right, check_finite=False)
-
     values, vectors = linalg.eigh(
-        new_matrix(), lower=False, overwrite_a=True, check_finite=False, driver="evd"
+        matrix.T, lower=False, overwrite_a=True, check_finite=False, driver="evd"
     )
     rounding = max(values[-1], 1) * len(values) * np.finfo(float).eps
     is_kept = values > rounding

@@ -117,7 +117,7 @@ class Stream:
         for layer, rings in zip(self._model.layers, self._rings, strict=True):
             with rings.backend.active():
                 states = rings.advance([values[:, None]])
-                scores = layer.read_out(rings.backend, states[:, 0])
+                scores = rings.backend.to_numpy(layer.read_out(rings.backend, states[:, 0]))
             values = as_input(scores, as_bits=self._model.passes_bits)
         self._latest_scores = scores[-1:]
         return scores

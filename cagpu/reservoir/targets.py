@@ -8,6 +8,7 @@ import numpy as np
 from cagpu.arrays import check_int, computed, moved_to, to_numpy
 from cagpu.reservoir.sequences import Sequences
 from cagpu_backends.dispatch import backend_of
+from cagpu_backends.protocol import Array
 
 
 @dataclass(frozen=True)
@@ -28,27 +29,35 @@ class TargetForm:
     is_flat: bool
     classes: np.ndarray | None
 
-    def predictions(self, x: Sequences, scores: np.ndarray) -> Any:
+    def predictions(self, x: Sequences, scores: Array) -> Any:
         """Turn a readout's `scores[step, output]` for `x` into what `ReCA.predict` returns."""
         if self.classes is None:
             return self.decisions(x, scores)
-        best = self._rows(x, scores).argmax(axis=1)
+        with x.backend.active(), x.backend.precise():
+            best = to_numpy(self._rows(x, scores).argmax(axis=1))
         return self._hand_back(x, self.classes[best])
 
-    def decisions(self, x: Sequences, scores: np.ndarray) -> Any:
+    def decisions(self, x: Sequences, scores: Array) -> Any:
         """Turn `scores[step, output]` for `x` into what `ReCA.decision_function` returns."""
-        rows = self._rows(x, scores)
-        if self.classes is None and self.is_flat:
-            rows = rows[:, 0]
-        elif self.classes is not None and len(self.classes) == 2:
-            rows = rows[:, 1] - rows[:, 0]
-        return self._hand_back(x, rows)
+        backend = x.backend
+        with backend.active():
+            usual_float = backend.xp.zeros(1).dtype  # JAX's has 32 bits
+            with backend.precise():
+                rows = self._rows(x, scores)
+                if self.classes is None and self.is_flat:
+                    rows = rows[:, 0]
+                elif self.classes is not None and len(self.classes) == 2:
+                    rows = rows[:, 1] - rows[:, 0]
+                rows = rows.astype(usual_float, copy=False)
+            return self._hand_back(x, rows)
 
-    def _rows(self, x: Sequences, scores: np.ndarray) -> np.ndarray:
-        """The scores of the steps at which the targets stood."""
-        return scores[x.last_steps] if self.per_sequence else scores
+    def _rows(self, x: Sequences, scores: Array) -> Array:
+        """The scores of the steps at which the targets stood. They stay where they are."""
+        if not self.per_sequence:
+            return scores
+        return scores.take(backend_of(scores).asarray(x.last_steps), axis=0)
 
-    def _hand_back(self, x: Sequences, rows: np.ndarray) -> Any:
+    def _hand_back(self, x: Sequences, rows: Array) -> Any:
         if not self.per_sequence:
             return x.split(rows)
         return x.hand_back(rows[0, ...] if x.form == "single" else rows)

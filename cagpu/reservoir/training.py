@@ -97,12 +97,13 @@ class _Regression:
 
     def __init__(self, backend: Backend, features: int, samples: int, ridges: Ridges) -> None:
         size = min(samples, features)
-        require_memory(
-            backend_of(),
-            24 * size**2,  # three square matrices of float64
-            f"A readout of size {size:,}",
-            "Use fewer generations or mappings.",
-        )
+        what = f"A readout of size {size:,}"
+        remedy = "Use fewer generations or mappings."
+        matrix_bytes = 8 * size**2
+        # The host must have room even beside a device, since it takes over a singular matrix.
+        require_memory(backend_of(), 3 * matrix_bytes, what, remedy)
+        if backend.solves_on_device:
+            require_memory(backend, 4 * matrix_bytes, what, remedy)
         form: Any = Dual if samples < features else Primal
         self._backend = backend
         self._ridges = ridges

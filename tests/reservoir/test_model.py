@@ -294,3 +294,21 @@ def test_a_score_reads_targets_as_the_fit_did(kinds):
     x = soup((40, 4, 1))
     fitted, scored = (3 + 4 * x[:, -1, 0].astype(kind) for kind in kinds)
     assert small(204).fit(x, fitted).score(x, scored) == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("steps", [20, 200])
+def test_a_ridge_that_is_lost_in_rounding_gives_the_least_squares_fit(backend, steps):
+    x, y = soup((steps, 1)), soup((steps, 1), seed=1)
+    model = ca.ReCA(204, 4, 2, 8, ridge=1e-300, seed=0).fit(backend.asarray(x), y)
+    expected = LinearRegression().fit(x, y).predict(x)  # the rule keeps the input, and no more
+    np.testing.assert_allclose(ca.to_numpy(model.predict(backend.asarray(x))), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("generations", [2, 16])
+def test_every_backend_judges_ridges_alike(backend, generations):
+    x, y = ca.tasks.narma10(150, seed=0)
+    x = x.astype(np.float32)
+    expected = ca.ReCA(90, generations, 1, 16, seed=0).fit(x, y)
+    actual = ca.ReCA(90, generations, 1, 16, seed=0).fit(backend.asarray(x), y)
+    assert actual.ridge_errors_ == pytest.approx(expected.ridge_errors_)
+    np.testing.assert_allclose(actual.coef_, expected.coef_, atol=1e-9)
