@@ -87,11 +87,12 @@ def recordings_of(frames: Any, mask: Any, ndim: int | None) -> tuple[Backend, li
         masks = [mask]
     if len(masks) != len(histories):
         raise ValueError(f"There are {len(histories)} histories, but {len(masks)} masks.")
-    recordings = [
-        Recording(history, _as_mask(backend, its_mask, Recording(history).shape))
-        for history, its_mask in zip(histories, masks, strict=True)
-    ]
-    return backend, _stack_alike(backend, recordings), ndim
+    with backend.active():
+        recordings = [
+            Recording(history, _as_mask(backend, its_mask, Recording(history).shape))
+            for history, its_mask in zip(histories, masks, strict=True)
+        ]
+        return backend, _stack_alike(backend, recordings), ndim
 
 
 def _infer_ndim(arrays: list[Array]) -> int:

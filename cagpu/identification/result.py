@@ -183,22 +183,23 @@ class Identified:
         if not is_masked:
             grid = moved_to(backend, grid, "grid")
 
-        codes = backend.asarray(np.array(self.classes))
-        cells, left_alone = self._encode(backend, grid, codes)
-        rule = general_rule(
-            self._fitted,
-            self._candidates,
-            codes=range(len(codes)),
-            frame_states=len(codes) if left_alone is None else len(codes) + 1,
-            lags=1,
-            stochastic=True,
-        )
-        cells = evolve(cells, rule, steps, boundary=boundary, seed=seed)
-        result = codes.take(cells.clip(0, len(codes) - 1)).astype(grid.dtype)
-        if left_alone is not None:
-            where = np.ma.where if is_masked else backend.xp.where
-            result = where(left_alone, grid, result)
-        return handed_back(result, device)
+        with backend.active():
+            codes = backend.asarray(np.array(self.classes))
+            cells, left_alone = self._encode(backend, grid, codes)
+            rule = general_rule(
+                self._fitted,
+                self._candidates,
+                codes=range(len(codes)),
+                frame_states=len(codes) if left_alone is None else len(codes) + 1,
+                lags=1,
+                stochastic=True,
+            )
+            cells = evolve(cells, rule, steps, boundary=boundary, seed=seed)
+            result = codes.take(cells.clip(0, len(codes) - 1)).astype(grid.dtype)
+            if left_alone is not None:
+                where = np.ma.where if is_masked else backend.xp.where
+                result = where(left_alone, grid, result)
+            return handed_back(result, device)
 
     def _encode(self, backend: Backend, grid: Array, codes: Array) -> tuple[Array, Array]:
         """Turn codes into states, with one more state for cells that are missing or of no class.

@@ -1,7 +1,8 @@
 """`Batch`: what all measures of grids share. It checks them, counts in them, and shapes results."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _ODD = 0x9E3779B97F4A7C15
 
 
 class Batch:
-    """Checked grids, as `cells[member, *space]`."""
+    """Checked grids, as `cells[member, *space]`. Get one from `batch_of`."""
 
     def __init__(self, grid: Any, ndim: int | None) -> None:
         self.backend, self._tensor_device = backend_of(grid), tensor_device(grid)
@@ -30,7 +31,8 @@ class Batch:
                 f"grid has shape {cells.shape}, too few axes for {max(self.ndim, 1)} of space."
             )
         self.batch, self.space = cells.shape[: -self.ndim], cells.shape[-self.ndim :]
-        self.cells = cells.reshape(-1, *self.space)
+        with self.backend.active():
+            self.cells = cells.reshape(-1, *self.space)
         self.size = math.prod(self.space)
 
     def result(self, values: np.ndarray) -> Any:
@@ -81,6 +83,14 @@ class Batch:
         at_once = max(1, _MOST_COUNTS // bins)
         parts = (labels[start : start + at_once] for start in range(0, len(labels), at_once))
         return np.concatenate([_bits(tally(self.backend, part, bins)) for part in parts])
+
+
+@contextmanager
+def batch_of(grid: Any, ndim: int | None) -> Iterator[Batch]:
+    """A context with the checked grids, in which their device is the current one."""
+    batch = Batch(grid, ndim)
+    with batch.backend.active():
+        yield batch
 
 
 def _sparse_counts(arrays: Sequence[np.ndarray]) -> np.ndarray:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from cagpu.arrays import check_int
-from cagpu.measures.batches import Batch
+from cagpu.measures.batches import Batch, batch_of
 from cagpu.rules.checks import checked_offsets
 from cagpu.symmetry.maps import representatives
 from cagpu.symmetry.scores import Scorer
 from cagpu.windows import live_spans
+from cagpu_backends.protocol import Array
 
 
 def population(grid: Any, *, ndim: int | None = None) -> Any:
@@ -27,8 +28,8 @@ def population(grid: Any, *, ndim: int | None = None) -> Any:
     -------
     int, or array of shape `batch`
     """
-    batch = Batch(grid, ndim)
-    return batch.result(batch.count(batch.cells != 0))
+    with batch_of(grid, ndim) as batch:
+        return batch.result(batch.count(batch.cells != 0))
 
 
 def density(grid: Any, *, ndim: int | None = None) -> Any:
@@ -44,8 +45,8 @@ def density(grid: Any, *, ndim: int | None = None) -> Any:
     -------
     float, or array of shape `batch`
     """
-    batch = Batch(grid, ndim)
-    return batch.result(batch.count(batch.cells != 0) / batch.size)
+    with batch_of(grid, ndim) as batch:
+        return batch.result(batch.count(batch.cells != 0) / batch.size)
 
 
 def activity(before: Any, after: Any, *, ndim: int | None = None) -> Any:
@@ -61,8 +62,8 @@ def activity(before: Any, after: Any, *, ndim: int | None = None) -> Any:
     -------
     float, or array of shape `batch`
     """
-    batch = Batch(before, ndim)
-    return batch.result(batch.count(batch.cells != batch.like(after)) / batch.size)
+    with batch_of(before, ndim) as batch:
+        return batch.result(batch.count(batch.cells != batch.like(after)) / batch.size)
 
 
 def entropy(grid: Any, *, ndim: int | None = None) -> Any:
@@ -83,8 +84,8 @@ def entropy(grid: Any, *, ndim: int | None = None) -> Any:
     >>> entropy([0, 0, 1, 2])
     1.5
     """
-    batch = Batch(grid, ndim)
-    return batch.result(batch.entropy(batch.cells))
+    with batch_of(grid, ndim) as batch:
+        return batch.result(batch.entropy(batch.cells))
 
 
 def block_entropy(grid: Any, size: int = 2, *, ndim: int | None = None) -> Any:
@@ -102,12 +103,12 @@ def block_entropy(grid: Any, size: int = 2, *, ndim: int | None = None) -> Any:
     -------
     float, or array of shape `batch`
     """
-    batch = Batch(grid, ndim)
-    if check_int("size", size, 1) ** batch.ndim > 256:
-        raise ValueError(f"size is {size}, but a block has 256 cells at most.")
-    return batch.result(
-        batch.entropy(*map(batch.neighbours, product(range(size), repeat=batch.ndim)))
-    )
+    with batch_of(grid, ndim) as batch:
+        if check_int("size", size, 1) ** batch.ndim > 256:
+            raise ValueError(f"size is {size}, but a block has 256 cells at most.")
+        return batch.result(
+            batch.entropy(*map(batch.neighbours, product(range(size), repeat=batch.ndim)))
+        )
 
 
 def mean_information_gain(grid: Any, offset: Any = None, *, ndim: int | None = None) -> Any:
@@ -126,8 +127,8 @@ def mean_information_gain(grid: Any, offset: Any = None, *, ndim: int | None = N
     -------
     float, or array of shape `batch`
     """
-    batch = Batch(grid, ndim)
-    return batch.result(_with_neighbour(batch, offset) - batch.entropy(batch.cells))
+    with batch_of(grid, ndim) as batch:
+        return batch.result(_with_neighbour(batch, offset) - batch.entropy(batch.cells))
 
 
 def mutual_information(
@@ -149,16 +150,16 @@ def mutual_information(
     -------
     float, or array of shape `batch`
     """
-    batch = Batch(grid, ndim)
-    if other is None:
-        separate, joint = 2 * batch.entropy(batch.cells), _with_neighbour(batch, offset)
-    elif offset is None:
-        second = batch.like(other)
-        separate = batch.entropy(batch.cells) + batch.entropy(second)
-        joint = batch.entropy(batch.cells, second)
-    else:
-        raise ValueError("Give another grid or an offset, not both.")
-    return batch.result(np.maximum(separate - joint, 0))
+    with batch_of(grid, ndim) as batch:
+        if other is None:
+            separate, joint = 2 * batch.entropy(batch.cells), _with_neighbour(batch, offset)
+        elif offset is None:
+            second = batch.like(other)
+            separate = batch.entropy(batch.cells) + batch.entropy(second)
+            joint = batch.entropy(batch.cells, second)
+        else:
+            raise ValueError("Give another grid or an offset, not both.")
+        return batch.result(np.maximum(separate - joint, 0))
 
 
 def _with_neighbour(batch: Batch, offset: Any) -> np.ndarray:
@@ -182,14 +183,15 @@ def compressed_size(grid: Any, *, ndim: int | None = None) -> Any:
     -------
     int, or array of shape `batch`
     """
-    batch = Batch(grid, ndim)
+    with batch_of(grid, ndim) as batch:
+        sizes = [_deflated_size(cells) for cells in batch.backend.to_numpy(batch.cells)]
+        return batch.result(np.array(sizes))
 
-    def size(cells: np.ndarray) -> int:
-        bits = range(max(int(cells.max()).bit_length(), 1))
-        planes = [np.packbits(cells & (1 << bit), axis=-1) for bit in bits]
-        return len(zlib.compress(np.array(planes).tobytes(), wbits=-15))
 
-    return batch.result(np.array(list(map(size, batch.backend.to_numpy(batch.cells)))))
+def _deflated_size(cells: np.ndarray) -> int:
+    bits = range(max(int(cells.max()).bit_length(), 1))
+    planes = [np.packbits(cells & (1 << bit), axis=-1) for bit in bits]
+    return len(zlib.compress(np.array(planes).tobytes(), wbits=-15))
 
 
 def symmetry(grid: Any, kind: str = "point", *, ndim: int | None = None) -> Any:
@@ -209,20 +211,24 @@ def symmetry(grid: Any, kind: str = "point", *, ndim: int | None = None) -> Any:
     -------
     float, or array of shape `batch`
     """
-    batch = Batch(grid, ndim)
-    if batch.ndim > 2:
-        raise ValueError(f"Symmetry is measured in one or two dimensions, not {batch.ndim}.")
-    backend, values = batch.backend, []
-    grids = batch.cells.reshape(len(batch.cells), -1, batch.space[-1])
-    members = max(1, backend.chunk_cells // 32 // batch.size)
-    with backend.active(), backend.precise():
-        for start in range(0, len(grids), members):
-            scorer = Scorer(grids[start : start + members], kind)
-            ranks = scorer.ranks(*representatives(kind, scorer.shape, True))
-            agreement = backend.to_numpy(ranks.max(axis=(1, 2))) / len(scorer.maps) / batch.size
-            excess = np.maximum(agreement - scorer.chance, 0)
-            values.append(excess / np.sqrt(np.maximum(1 - scorer.chance, 1e-300)))
-    return batch.result(np.concatenate(values))
+    with batch_of(grid, ndim) as batch:
+        if batch.ndim > 2:
+            raise ValueError(f"Symmetry is measured in one or two dimensions, not {batch.ndim}.")
+        grids = batch.cells.reshape(len(batch.cells), -1, batch.space[-1])
+        at_once = max(1, batch.backend.chunk_cells // 32 // batch.size)
+        parts = (grids[start : start + at_once] for start in range(0, len(grids), at_once))
+        return batch.result(np.concatenate([_best_symmetry(part, kind) for part in parts]))
+
+
+def _best_symmetry(grids: Array, kind: str) -> np.ndarray:
+    """`symmetry` for each of `grids[member, row, column]`."""
+    scorer = Scorer(grids, kind)
+    with scorer.backend.precise():
+        ranks = scorer.ranks(*representatives(kind, scorer.shape, periodic=True))
+        most_matches = scorer.backend.to_numpy(ranks.max(axis=(1, 2)))
+    agreement = most_matches / len(scorer.maps) / grids[0].size
+    excess = np.maximum(agreement - scorer.chance, 0)
+    return excess / np.sqrt(np.maximum(1 - scorer.chance, 1e-300))
 
 
 def bounding_box(grid: Any, *, ndim: int | None = None) -> Any:
@@ -238,5 +244,5 @@ def bounding_box(grid: Any, *, ndim: int | None = None) -> Any:
     -------
     int array of shape (*batch, ndim, 2)
     """
-    batch = Batch(grid, ndim)
-    return batch.result(live_spans(batch.backend, batch.cells))
+    with batch_of(grid, ndim) as batch:
+        return batch.result(live_spans(batch.backend, batch.cells))

@@ -40,7 +40,8 @@ class View:
         height, width = self.shape
         band = max(1, _BAND_CELLS // width)
         tops = range(0, height, band)
-        return max(2, *(int(self.rows(top, min(top + band, height)).max()) + 1 for top in tops))
+        bands = (self.rows(top, min(top + band, height)) for top in tops)
+        return max(2, max(map(_highest, bands)) + 1)
 
     def picture(self, colours: np.ndarray, most: int) -> np.ndarray:
         """RGB with `most` pixels a side at most: each the mean colour of a square of cells."""
@@ -53,16 +54,17 @@ class View:
         return np.concatenate([_mean_colours(cells, colours, step) for cells in bands])
 
 
+def _highest(cells: Array) -> int:
+    with backend_of(cells).active():
+        return int(cells.max())
+
+
 def _mean_colours(cells: Array, colours: np.ndarray, side: int) -> np.ndarray:
     """The RGB of each square of cells with some `side`, from a sample of its rows and columns."""
     backend, count = backend_of(cells), min(side, _MOST_SAMPLED)
     sampled = np.arange(count) * side // count
     if side >= 2 * count:  # so that a pattern of period two is not seen in one phase
         sampled[1::2] += 1
-    cells = backend.indexable(cells)
-    for axis, length in enumerate(cells.shape):
-        indices = np.add.outer(np.arange(0, length, side), sampled).clip(0, length - 1)
-        cells = cells.take(backend.asarray(indices.ravel()), axis=axis)
 
     def sums_of(table: np.ndarray) -> np.ndarray:
         values = backend.asarray(table).take(cells)
@@ -70,10 +72,16 @@ def _mean_colours(cells: Array, colours: np.ndarray, side: int) -> np.ndarray:
         squares = columns.reshape(len(columns), -1, count).sum(axis=2, dtype=np.uint32)
         return backend.to_numpy(squares)
 
-    # A sum of 64 bytes fits in half a word, so red and green are added up together.
     red, green, blue = colours.T.astype(np.uint32)
-    red_and_green = sums_of((red << 16) | green)
-    sums = np.stack([red_and_green >> 16, red_and_green & 0xFFFF, sums_of(blue)], axis=-1)
+    with backend.active():
+        cells = backend.indexable(cells)
+        for axis, length in enumerate(cells.shape):
+            indices = np.add.outer(np.arange(0, length, side), sampled).clip(0, length - 1)
+            cells = cells.take(backend.asarray(indices.ravel()), axis=axis)
+        # A sum of 64 bytes fits in half a word, so red and green are added up together.
+        red_and_green = sums_of((red << 16) | green)
+        blues = sums_of(blue)
+    sums = np.stack([red_and_green >> 16, red_and_green & 0xFFFF, blues], axis=-1)
     return (sums // count**2).astype(np.uint8)
 
 
