@@ -84,9 +84,6 @@ CALLS = {
     "history": lambda on: ca.history(on(GRID), "life", 2, frozen=on(GRIDS[0])),
     "write_pattern": written_and_read,
     "Pattern": lambda on: ca.to_numpy(ca.Pattern(on(GRID)).cells),
-    "Pattern.of_run": lambda on: (
-        ca.Pattern.of_run(on(GRID), ca.rule("life"), ("periodic",) * 2, (0, 0), 0).cells.shape
-    ),
     "Rule.from_sums": lambda on: ca.evolve(
         SERIES[:, 0], ca.Rule.from_sums(on([1, 0, 1]), on([[0, 1, 0]] * 2))
     ),
@@ -155,6 +152,7 @@ CALLS = {
     "sweep_gallery": lambda on: drawn(ca.sweep_gallery(sweep(on), "density", start=on(GRID))),
     "plot.grid": lambda on: drawn(ca.plot.grid(on(GRID))),
     "plot.grid of a long row": lambda on: drawn(ca.plot.grid(on(soup((2, 9000))))),
+    "plot.grid of a Simulation": lambda on: drawn(ca.plot.grid(simulation(on))),
     "plot.gallery": lambda on: drawn(ca.plot.gallery(on(GRIDS))),
     "plot.slices": lambda on: drawn(ca.plot.slices(on(GRIDS), axis=2, count=2)),
     "plot.space_time": lambda on: drawn(ca.plot.space_time(on(GRID))),
@@ -212,4 +210,4 @@ def test_every_public_call_that_takes_an_array_is_tried():
         if callable(thing) and ARRAY_PARAMETERS & set(inspect.signature(thing).parameters)
     }
     assert "evolve" in taking_arrays
-    assert taking_arrays - set(CALLS) == set()
+    assert taking_arrays - set(CALLS) == {"Pattern.of_run"}  # which takes only NumPy's

@@ -104,10 +104,12 @@ def _count_kept(scorer: Scorer, centres: np.ndarray) -> tuple[np.ndarray, np.nda
 
     parts = []
     for map_ in scorer.maps:
-        images = _images(backend, grid, map_, scorer.periodic, centres)
-        for start in range(0, len(images), at_once):
-            some = images[start : start + at_once]
-            stacked = xp.stack(some) if len(some) > 1 else some[0][None]
+        negated = tuple(axis for axis, sign in enumerate(map_.signs) if sign < 0)
+        flipped = xp.flip(grid, negated).astype(np.uint8 if scorer.periodic else np.int16)
+        for start in range(0, len(centres), at_once):
+            some = centres[start : start + at_once]
+            images = _images(backend, flipped, map_, some, periodic=scorer.periodic)
+            stacked = xp.stack(images) if len(images) > 1 else images[0][None]
             kept = ((stacked == grid) & foreground).view(np.uint8)
             sums = [kept.sum(axis=axis, dtype=narrowest) for axis in (2, 1)]
             parts.append(xp.concatenate(sums, axis=1))
@@ -117,33 +119,38 @@ def _count_kept(scorer: Scorer, centres: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _images(
-    backend: Backend, grid: Array, map_: Map, periodic: bool, centres: np.ndarray
+    backend: Backend, flipped: Array, map_: Map, centres: np.ndarray, *, periodic: bool
 ) -> list[Array]:
     """For each doubled centre, the state of each cell's image; -1 for one outside a picture.
 
-    All are windows on one array: the flipped grid, with its surroundings.
+    Each is a window on the grid, `flipped` along the axes that the map negates.
     """
-    xp = backend.xp
-    shape = np.array(grid.shape)
-    height, width = grid.shape[::-1] if map_.swaps else grid.shape
-    is_negated = np.array(map_.signs) < 0
-    flipped = xp.flip(grid, tuple(np.flatnonzero(is_negated).tolist()))
+    shape = np.array(flipped.shape)
     # Along an axis, index `i` of a window is to hold the cell `sign * i + shift`.
     shifts = np.column_stack(map_.shift(*centres.T))
-    corners = np.where(is_negated, shape - 1 - shifts, shifts)
+    corners = np.where(np.array(map_.signs) < 0, shape - 1 - shifts, shifts)
     if periodic:
-        surrounded = xp.tile(flipped, (2, 2))
-        corners %= shape
+        windows = _windows_on_torus(backend, flipped, corners % shape)
     else:
+        size = flipped.shape[::-1] if map_.swaps else flipped.shape
         before = np.maximum(-corners.min(axis=0), 0)
-        after = np.maximum(corners.max(axis=0) + np.array([height, width]) - shape, 0)
+        after = np.maximum(corners.max(axis=0) + size - shape, 0)
         margins = np.column_stack([before, after]).tolist()
-        surrounded = xp.pad(flipped.astype(np.int16), margins, constant_values=-1)
-        corners += before
-    windows = [
-        surrounded[top : top + height, left : left + width] for top, left in corners.tolist()
-    ]
+        surrounded = backend.xp.pad(flipped, margins, constant_values=-1)
+        windows = _windows(surrounded, corners + before, size)
     return [window.T for window in windows] if map_.swaps else windows
+
+
+def _windows_on_torus(backend: Backend, grid: Array, corners: np.ndarray) -> list[Array]:
+    """A torus as it is seen from each of some corners. Many share one array of four copies."""
+    if len(corners) <= 4:
+        return [backend.xp.roll(grid, (-top, -left), (0, 1)) for top, left in corners.tolist()]
+    return _windows(backend.xp.tile(grid, (2, 2)), corners, grid.shape)
+
+
+def _windows(array: Array, corners: np.ndarray, size: tuple[int, ...]) -> list[Array]:
+    height, width = size
+    return [array[top : top + height, left : left + width] for top, left in corners.tolist()]
 
 
 def _nearest_alias(

@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -50,16 +51,21 @@ def count_by_shift(
     # The counts are `sums + from_means`, rounded. A cast rounds without another copy, but only
     # positive numbers, so a whole `base` is left out until after it. No sum is below -energy.
     base = np.floor(from_means - energy) if is_torus else np.zeros(len(grids))
+    addends = from_means - base + 0.5
+    precisions = [np.float32, np.float64] if energy <= _MOST_ENERGY_IN_FLOAT32 else [np.float64]
 
-    def counts_and_a_half(precision: type) -> Array:
-        sums = _correlate(backend, grids, states, means.astype(precision), map_, size)
-        sums += _for_each_grid(backend, (from_means - base + 0.5).astype(precision))
-        return sums
-
-    with backend.precise():
-        sums = counts_and_a_half(np.float32) if energy <= _MOST_ENERGY_IN_FLOAT32 else None
-        if sums is None or not _are_near_halves(backend, sums):
-            sums = counts_and_a_half(np.float64)
+    with backend.fft() as fft:
+        for precision in precisions:
+            total = None
+            for state, mean in zip(states, means.T, strict=True):
+                indicator = (grids == state).astype(precision)
+                indicator -= _for_each_grid(backend, mean.astype(precision))
+                spectrum = _correlation_spectrum(backend, fft, indicator, map_, size)
+                total = spectrum if total is None else total + spectrum
+            sums = fft.irfftn(total, size, (1, 2))
+            sums += _for_each_grid(backend, addends.astype(precision))
+            if precision is np.float64 or _are_near_halves(backend, sums):
+                break
         counts = sums.astype(np.int32)
         if first_says_all:
             counts *= 2
@@ -68,31 +74,17 @@ def count_by_shift(
         return counts
 
 
-def _correlate(
-    backend: Backend,
-    grids: Array,
-    states: list[int],
-    means: np.ndarray,
-    map_: Map,
-    size: tuple[int, int],
+def _correlation_spectrum(
+    backend: Backend, fft: Any, indicator: Array, map_: Map, size: tuple[int, int]
 ) -> Array:
-    """`[grid, *shift]`: the correlation of an indicator with its image, summed over `states`.
-
-    `means[grid, state]` are taken from the indicators, and their type sets the precision.
-    """
-    with backend.fft() as fft:
-        total = None
-        for state, mean in zip(states, means.T, strict=True):
-            indicator = (grids == state).astype(means.dtype)
-            indicator -= _for_each_grid(backend, mean)
-            spectrum = fft.rfftn(indicator, size, (1, 2))
-            # To correlate with the image is to convolve with the image turned half round.
-            if map_ == MAPS["point"]:
-                spectrum *= spectrum
-            else:
-                spectrum *= fft.rfftn(_opposite(backend, indicator, map_, size), size, (1, 2))
-            total = spectrum if total is None else total + spectrum
-        return fft.irfftn(total, size, (1, 2))
+    """The transform of the correlation of `indicator[grid, row, column]` with its image."""
+    spectrum = fft.rfftn(indicator, size, (1, 2))
+    # To correlate with the image is to convolve with the image turned half round.
+    if map_ == MAPS["point"]:
+        spectrum *= spectrum
+    else:
+        spectrum *= fft.rfftn(_opposite(backend, indicator, map_, size), size, (1, 2))
+    return spectrum
 
 
 def _for_each_grid(backend: Backend, values: np.ndarray) -> Array:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cagpu as ca
-from cagpu.symmetry import matches
+from cagpu.symmetry import centres, matches
 from tests.grids import GLIDER, grid, soup
 
 IMAGES = {
@@ -202,24 +202,24 @@ def test_bad_arguments_are_named(options, message):
 
 
 def test_counts_stay_exact_where_float32_transforms_are_poor(backend, monkeypatch):
-    correlate = matches._correlate
+    transform = matches._correlation_spectrum
 
-    def poorly(device, *arguments):
-        sums = correlate(device, *arguments)
-        errors = np.random.default_rng(0).normal(0, 0.4, sums.shape).astype(np.float32)
-        return sums + device.asarray(errors) if sums.dtype == np.float32 else sums
+    def poorly(*arguments):
+        spectrum = transform(*arguments)
+        return spectrum * 1.1 if spectrum.dtype == np.complex64 else spectrum
 
     cells = soup((20, 20), 3)
     expected = ca.symmetry_map(cells)
-    monkeypatch.setattr(matches, "_correlate", poorly)
+    monkeypatch.setattr(matches, "_correlation_spectrum", poorly)
     actual = ca.to_numpy(ca.symmetry_map(backend.asarray(cells)))
     np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ["point", "quarter_turn", "four_axes"])
 @pytest.mark.parametrize("boundary", ["periodic", "open"])
-def test_every_backend_places_centres_alike(backend, kind, boundary):
+def test_centres_are_placed_alike_in_stacks_of_any_size(backend, kind, boundary, monkeypatch):
     cells = np.pad(soup((6, 6), 3), [(9, 1), (2, 8)])
-    expected = ca.find_symmetry(cells, kind, boundary=boundary, top=3)
-    actual = ca.find_symmetry(backend.asarray(cells), kind, boundary=boundary, top=3)
-    assert [each.position for each in actual] == [each.position for each in expected]
+    stacked = ca.find_symmetry(backend.asarray(cells), kind, boundary=boundary, top=6)
+    monkeypatch.setattr(centres, "_STACKS_PER_CHUNK", 1 << 40)
+    one_by_one = ca.find_symmetry(cells, kind, boundary=boundary, top=6)
+    assert [each.position for each in stacked] == [each.position for each in one_by_one]
