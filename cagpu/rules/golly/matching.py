@@ -53,7 +53,7 @@ def decision_levels(
         )
         levels.append(level)
 
-    # With all cells read, a node holds only the first transition that matches.
+    # With all cells read, every transition is a catch-all, so a node holds only its first.
     winners = [transitions[leaf.bit_length() - 1] for leaf in nodes]
     return _merge_equivalent_nodes(levels, np.array([winner.result for winner in winners]))
 
