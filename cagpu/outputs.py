@@ -104,11 +104,11 @@ def _created(target: Path, draft: Path) -> bool:
 
 
 def _replaced(target: Path, draft: Path) -> bool:
-    for pause in (0, *_PAUSES):
-        time.sleep(pause)
+    for pause in (*_PAUSES, 0):
         with suppress(PermissionError):
             draft.replace(target)
             return True
+        time.sleep(pause)
     return False
 
 

@@ -229,6 +229,8 @@ def delimiter_of(lines: list[str], decimal: str | None = None) -> str | None:
         if 2 * sum(each in line for line in sample) >= len(sample)
         and (each != decimal or is_quoted)
     ]
+    if len(common) == 1:
+        return common[0]
     words = " ".join(sample).split()
     if common == [",", " "] and all(map(_EITHER_NUMBER.fullmatch, words)):
         return " "  # as in 0,5 1,5

@@ -123,6 +123,9 @@ def _colours_in(page: Page) -> dict[int, int]:
     """The colour of each number that occurs. Pillow finds those faster than NumPy does."""
     from PIL import Image
 
+    lowest, highest = int(page.numbers.min()), int(page.numbers.max())
+    if highest - lowest <= 1:  # two states, which is usual and quicker still
+        return {number: int(page.colours[number]) for number in (lowest, highest)}
     counted = Image.fromarray(page.numbers).getcolors() or []
     return {number: int(page.colours[number]) for _, number in cast(Any, counted)}
 

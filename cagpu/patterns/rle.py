@@ -74,7 +74,7 @@ def _sections_of(lines: list[Line]) -> _Sections:
         if not header and not body and re.match(r"x\s*=", line.text, re.IGNORECASE):
             header, line = _split_header(line)
         if line.text:
-            uncommented = re.split(r"\s#", line.text)[0]
+            uncommented = re.split(r"\s#", line.text)[0] if "#" in line.text else line.text
             text, end_mark, _ = uncommented.partition("!")
             body.append(line.with_text(text))
         if end_mark:

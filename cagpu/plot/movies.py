@@ -60,7 +60,7 @@ def animation(
     """
     views = _frames_of(frames, window)
     movie = Movie(
-        frames=[np.array(view.cells()) for view in views],
+        frames=[np.array(view.cells()) for view in views],  # copies, since it is drawn later
         colours=colours_for(palette, views),
         scale=max(1, COMFORTABLE // max(views[0].shape)) if scale is None else scale,
         fps=fps,
