@@ -178,7 +178,9 @@ class Function:
     def __str__(self) -> str:
         body = "\n".join([*self._slots, *self.lines, "ret void"])
         parameters = ", ".join(map(str, self.parameters))
-        return f"define void @{self.name}({parameters}) nounwind {{\n{body}\n}}"
+        # Vectors that are spilled to an unaligned stack straddle cache lines, and are slow.
+        attributes = 'nounwind alignstack(64) "stackrealign"'
+        return f"define void @{self.name}({parameters}) {attributes} {{\n{body}\n}}"
 
     def emit(self, kind: str, text: str) -> Value:
         """Append an instruction that gives a value of type `kind`."""
