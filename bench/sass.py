@@ -76,7 +76,7 @@ def lost_to_halos(kernel, registers, side):
     words = ceil_div(side, 32)
     threads = kernel.threads_across(words)
     height = strip_rows(
-        side, threads, kernel.warmup, threads_at_once(H100_MULTIPROCESSORS, registers)
+        side, threads, kernel.warmup, threads_at_once(H100_MULTIPROCESSORS, 2048, registers)
     )
     return 1 - words / (threads * kernel.held) * side / (
         side + ceil_div(side, height) * kernel.warmup

@@ -72,8 +72,9 @@ def _swarm(cells: Array, steps: int) -> Any:
 
 JOBS = (
     Job("Life, a small grid", (250, 250), 1000, _evolving("life")),
-    Job("Life, a large grid", (4096, 4096), 136, _evolving("life")),
-    Job("Brian's Brain, an odd width", (1001, 1001), 137, _evolving("/2/3")),
+    Job("Life, a large grid", (2048, 2048), 520, _evolving("life")),
+    Job("Brian's Brain, an odd width", (1001, 1001), 521, _evolving("/2/3")),
+    Job("a batch in much shared memory", (132, 448, 448), 4, _evolving("life")),
     Job("a batch, with walls", (4800, 12, 12), 100, _evolving("life", boundary="fixed")),
     Job("a list of 256 rules", (256, 500), 500, _evolving(range(256), paired=True)),
     Job("noise, on bytes", (500, 500), 20, _evolving("life,noise=0.01", boundary="reflect")),
@@ -95,27 +96,28 @@ def check(backend: str) -> Iterator[Verdict]:
         soup = cagpu.random_grid(job.shape, seed=1, backend="numpy")
         expected = job.work(soup, job.steps)
         try:
-            result, seconds = _timed(partial(job.work, cagpu.asarray(soup, backend), job.steps))
+            results, seconds = _timed(partial(job.work, cagpu.asarray(soup, backend), job.steps))
         except Exception as error:  # a broken driver or compiler can raise anything
             yield Verdict(job=job.title, fault=f"{type(error).__name__}: {error}")
             continue
+        agrees = all(_agree(result, expected) for result in results)
         yield Verdict(
             job=job.title,
-            fault=None if _agree(result, expected) else "the result differs from the CPU's",
+            fault=None if agrees else "the result differs from the CPU's",
             seconds=seconds,
             cells_a_second=soup.size * job.steps / seconds,
         )
 
 
-def _timed(work: Callable[[], Any]) -> tuple[np.ndarray, float]:
-    """The result, and the shortest time of some runs after the first, which compiles."""
+def _timed(work: Callable[[], Any]) -> tuple[list[np.ndarray], float]:
+    """The first and the last result, and the shortest time after the first run, which compiles."""
     result, times = cagpu.to_numpy(work()), list[float]()
     while sum(times) < _TIMED_SECONDS:
         began = time.perf_counter()
         again = work()
         cagpu.to_numpy(again.ravel()[-1:] if hasattr(again, "ravel") else again)  # waits for it
         times.append(time.perf_counter() - began)
-    return result, min(times)
+    return [result, cagpu.to_numpy(again)], min(times)
 
 
 def _agree(result: np.ndarray, expected: Any) -> bool:

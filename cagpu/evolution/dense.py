@@ -36,7 +36,7 @@ class Dense(FiniteUniverse):
         self._layers, self._origin, self._first = state.layers, state.origin, state.generation
         self._background = background_of(spec)
         self._parts = list(self._new_parts(state, budget))
-        self.work = sum([engine.work for engine, _ in self._parts])
+        self.work = sum([max(engine.work, spec.backend.least_work) for engine, _ in self._parts])
         # Only on the unbounded plane does a rule see coordinates other than the array's indices.
         kinds = zip(state.origin, spec.boundary, strict=True)
         self._seen_origin = tuple([n if kind == "unbounded" else 0 for n, kind in kinds])

@@ -77,8 +77,7 @@ class _Pacer:
     def __init__(self, universe: Universe, total: int, progress: bool) -> None:
         self._universe, self._total, self._progress = universe, total, progress
         backend = universe.spec.backend
-        work = max(universe.work, backend.least_work)
-        self.allowed = max(1, int(STRETCH / 8 * backend.pace) // work)
+        self.allowed = _power_of_two(int(STRETCH / 8 * backend.pace) // universe.work)
         if self.allowed < total and backend.is_traced():
             self.allowed = total
         self._timed: set[int] = set()

@@ -22,7 +22,7 @@ class Plain(FiniteUniverse):
         self.spec, self.shape, self._first = spec, state.cells.shape, state
         self._cells, self._steps = state.cells.read_all().copy(), 0  # it may be the user's own
         self._frozen = state.layers[FROZEN].read_all() != 0 if FROZEN in state.layers else None
-        self.work = 100 * self._cells.size
+        self.work = 100 * (self._cells.size + spec.backend.least_work)
         numbers = stencil_scalars(
             seed=spec.seed,
             generation=state.generation,

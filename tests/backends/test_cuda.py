@@ -1,5 +1,7 @@
 """The resident kernel, strips and graphs, on both sides of each limit at which they take turns."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,7 +15,8 @@ from tests.grids import PAD_MODES, assert_same, naive_life, soup
 
 
 @pytest.fixture
-def gpu(cuda):
+def gpu(cuda, monkeypatch):
+    monkeypatch.setattr(strips, "FEWEST_REPEATS", 16)
     return backend_named(cuda.name)
 
 
@@ -139,6 +142,41 @@ def test_an_interrupt_between_replays_leaves_cells_and_generation_together(cuda,
         sim.advance(200)
     assert 8 < sim.generation < 200
     assert_same(sim.grid, naive_life(cells, sim.generation))
+
+
+def test_a_replay_that_fails_takes_no_step(cuda, gpu, monkeypatch):
+    def fail():
+        raise MemoryError
+
+    monkeypatch.setattr(stencil, "is_resident", lambda *_: False)
+    cells = soup((12, 64))
+    sim = ca.Simulation(cuda.asarray(cells), "life")
+    capture = type(gpu).capture
+    monkeypatch.setitem(vars(gpu), "capture", lambda launches: capture(gpu, launches) and fail)
+    with pytest.raises(MemoryError):
+        sim.advance(200)
+    assert_same(sim.grid, naive_life(cells, sim.generation))
+
+
+def test_a_spoilt_capture_gives_way_to_plain_launches(cuda, gpu, monkeypatch):
+    def spoil(launches):
+        type(gpu).capture(gpu, launches)
+        raise RuntimeError("cudaErrorStreamCaptureInvalidated")
+
+    monkeypatch.setattr(stencil, "is_resident", lambda *_: False)
+    monkeypatch.setitem(vars(gpu), "capture", spoil)
+    cells, options = soup((12, 64)), {"rule": "life,noise=0.1", "steps": 40, "seed": 1}
+    assert_same(ca.history(cuda.asarray(cells), **options), ca.history(cells, **options))
+
+
+def test_a_simulation_waits_for_the_stream_that_used_it_last(cuda):
+    sim, waits = ca.Simulation(cuda.asarray(soup((8, 8))), "life"), []
+    other = SimpleNamespace(ptr=-1, synchronize=lambda: waits.append(1))
+    for count, use in enumerate([sim.advance, sim.population, lambda: sim.grid], 1):
+        sim._universe._parts[0].engine.stencil._buffers._stream = other
+        use()
+        use()
+        assert len(waits) == count
 
 
 def test_memory_is_budgeted_as_it_is_allocated(cuda):

@@ -194,6 +194,8 @@ _capturing = threading.local()
 class _Stream(nullcontext):
     """It captures kernels alone."""
 
+    ptr = 0
+
     def __init__(self, *, non_blocking=False):
         super().__init__(self)
 
@@ -210,7 +212,11 @@ class _Stream(nullcontext):
 
 class _Device(nullcontext):
     # Small, so that small grids meet the limits.
-    attributes = {"MultiProcessorCount": 4, "MaxSharedMemoryPerBlockOptin": 16 << 10}  # noqa: RUF012
+    attributes = {  # noqa: RUF012
+        "MultiProcessorCount": 4,
+        "MaxThreadsPerMultiProcessor": 1024,
+        "MaxSharedMemoryPerBlockOptin": 16 << 10,
+    }
 
 
 def get_default_memory_pool():

@@ -55,6 +55,11 @@ class CupyBackend(Backend):
         return cupy.cuda.Device(self._device).attributes["MultiProcessorCount"]
 
     @cached_property
+    def threads_a_multiprocessor(self) -> int:
+        """The most threads that each runs at once."""
+        return cupy.cuda.Device(self._device).attributes["MaxThreadsPerMultiProcessor"]
+
+    @cached_property
     def shared_bytes(self) -> int:
         """The most shared memory that a block can ask for."""
         return cupy.cuda.Device(self._device).attributes["MaxSharedMemoryPerBlockOptin"]

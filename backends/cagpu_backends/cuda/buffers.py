@@ -17,6 +17,8 @@ class Gpu(Protocol):
     @property
     def multiprocessors(self) -> int: ...
     @property
+    def threads_a_multiprocessor(self) -> int: ...
+    @property
     def shared_bytes(self) -> int: ...
     def launch(self, source: str, name: str, threads: int, *arguments: Any) -> None: ...
     def launch_blocks(
@@ -47,6 +49,15 @@ class Buffers:
         self.grids = [both[turn, padding.origin :] for turn in (0, 1)]
         self.state = 0, 0
         self.ghosts_are_stale = True
+        self._current_stream = xp.cuda.get_current_stream
+        self._stream = self._current_stream()
+
+    def follow_stream(self) -> None:
+        """Make it safe to use the buffers on the current stream, if another has used them last."""
+        stream = self._current_stream()
+        if stream.ptr != self._stream.ptr:
+            self._stream.synchronize()
+            self._stream = stream
 
     @property
     def turn(self) -> int:

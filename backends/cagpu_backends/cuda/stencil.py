@@ -63,6 +63,7 @@ class CudaStencil(Stencil):
         return self._buffers.state[1]
 
     def read(self, window: Window) -> Array:
+        self._buffers.follow_stream()
         return self._buffers.elements[window]
 
     def write(self, window: Window, elements: Array) -> None:
@@ -98,12 +99,14 @@ class CudaStencil(Stencil):
             if frames:
                 self._run(frames, every, scalars, None, observer, arguments)
             else:
+                self._buffers.follow_stream()
                 Launches(self._strips, scalars, []).run(1, 0, observer, arguments)
             return tallies.from_sums(self._gpu.to_numpy(sums))
 
         return watcher
 
     def wait(self) -> None:
+        self._buffers.follow_stream()
         self._gpu.xp.cuda.get_current_stream().synchronize()
 
     def _run(
@@ -116,6 +119,7 @@ class CudaStencil(Stencil):
         arguments: list[Any],
     ) -> None:
         """Take `every` steps for each frame, which the observer sees, with its `arguments`."""
+        self._buffers.follow_stream()
         tables = [inputs, *self._tables]
         steps_a_launch = min(every, self._fused_steps)
         if not is_resident(self._gpu, self._program, self._layout, steps_a_launch):

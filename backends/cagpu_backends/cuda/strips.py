@@ -26,11 +26,10 @@ MOST_STRIP_ROWS = 512
 # Elements that a thread observes. More make fewer atomic additions, and fewer threads.
 _OBSERVED_BY_THREAD = 8
 # Fewer repeats do not repay making a graph. One with more launches takes long to make.
-FEWEST_REPEATS = 16
+FEWEST_REPEATS = 64
 MOST_CAPTURED = 256
 # What a multiprocessor has room for. It gives a thread its registers eight at a time.
 _REGISTERS = 65536
-_MOST_BLOCKS = 16
 _TICK = """\
 extern "C" __global__ void tick(unsigned int* clock, unsigned int steps, unsigned int frames) {
   if (!threadIdx.x) clock[0] += steps, clock[1] += frames;
@@ -38,9 +37,9 @@ extern "C" __global__ void tick(unsigned int* clock, unsigned int steps, unsigne
 """
 
 
-def threads_at_once(multiprocessors: int, registers: int) -> int:
+def threads_at_once(multiprocessors: int, most_threads: int, registers: int) -> int:
     """How many threads run at once, when each takes so many of a multiprocessor's registers."""
-    blocks = min(_REGISTERS // (round_up(registers, 8) * BLOCK), _MOST_BLOCKS)
+    blocks = min(_REGISTERS // (round_up(registers, 8) * BLOCK), most_threads // BLOCK)
     return multiprocessors * blocks * BLOCK
 
 
@@ -79,7 +78,8 @@ class Strips:
         layout, (rows, span) = padding.layout, rows_and_span(padding)
         kernel = emit_kernel(self.program, layout.packing, layout.boundary, steps)
         groups, columns = layout.elements[1], kernel.threads_across(span)
-        at_once = threads_at_once(gpu.multiprocessors, gpu.registers(kernel.source, "advance_rows"))
+        registers = gpu.registers(kernel.source, "advance_rows")
+        at_once = threads_at_once(gpu.multiprocessors, gpu.threads_a_multiprocessor, registers)
         height = strip_rows(rows, groups * columns, kernel.warmup, at_once)
         strips = ceil_div(rows, height)
         # Only elements so near an edge have ghosts. A reflection passes over the edge itself.
@@ -169,21 +169,21 @@ class Launches:
         captured = min(math.isqrt(count), MOST_CAPTURED // max(size, 1)) // 2 * 2
         if count >= FEWEST_REPEATS and captured and not self._is_capturing:
             launch()  # so that all its kernels are compiled
-            replays, count = divmod(count - 1, captured)
-            replay, steps = self._capture(captured, launch)
-            for _ in range(replays):
-                try:
-                    replay()
-                finally:  # Python raises an interrupt only after that call has returned
-                    self._buffers.state = self._turn, self._buffers.state[1] + steps
+            count -= 1
+            if graph := self._capture(captured, launch):
+                replays, count = divmod(count, captured)
+                for _ in range(replays):
+                    self._replay(*graph)
         for _ in range(count):
             launch()
 
-    def _capture(self, count: int, launch: Callable[[], None]) -> tuple[Callable[[], None], int]:
+    def _capture(
+        self, count: int, launch: Callable[[], None]
+    ) -> tuple[Callable[[], None], int] | None:
         """A graph of `count` calls that then puts the clock forward, and the steps it takes."""
         if self._clock is self._strips.clock:
             self._clock = self._gpu.xp.zeros(2, np.uint32)
-        first_step, first_frame = self._steps, self._frames
+        first_step, first_frame, turn = self._steps, self._frames, self._turn
 
         def launches() -> None:
             for _ in range(count):
@@ -193,7 +193,22 @@ class Launches:
 
         self._gpu.registers(_TICK, "tick")  # compiles it
         self._is_capturing = True
-        replay = self._gpu.capture(launches)
-        steps = self._steps - first_step
-        self._steps, self._frames, self._is_capturing = first_step, first_frame, False
-        return replay, steps
+        try:
+            return self._gpu.capture(launches), self._steps - first_step
+        except RuntimeError:  # another thread has spoilt it by waiting for the whole device
+            return None
+        finally:  # nothing has run
+            self._steps, self._frames, self._turn = first_step, first_frame, turn
+            self._is_capturing = False
+
+    def _replay(self, replay: Callable[[], None], steps: int) -> None:
+        """Its steps count unless it fails. An interrupt is raised only after it has returned."""
+        before = self._buffers.state
+        after = self._turn, before[1] + steps
+        try:
+            replay()
+        except Exception:
+            after = before
+            raise
+        finally:
+            self._buffers.state = after
