@@ -251,9 +251,10 @@ def _decimal_of(flat: Any, delimiter: str | None) -> str:
     marked = flat[flat.str.fullmatch(r"\d*[.,][\d.,]+(e\d+)?", case=False)]
     could_be_thousands = marked.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
     telling = marked[~could_be_thousands]
-    if telling.str.fullmatch(r"[\d.]*,\d+(e\d+)?|\d{1,3}(\.\d{3}){2,}", case=False).any():
+    # pandas 2 anchors alternatives only if they are in brackets.
+    if telling.str.fullmatch(r"([\d.]*,\d+(e\d+)?|\d{1,3}(\.\d{3}){2,})", case=False).any():
         return ","
-    if telling.str.fullmatch(r"[\d,]*\.\d+(e\d+)?|\d{1,3}(,\d{3}){2,}", case=False).any():
+    if telling.str.fullmatch(r"([\d,]*\.\d+(e\d+)?|\d{1,3}(,\d{3}){2,})", case=False).any():
         return "."
     # Semicolons are the custom where a point marks thousands. Elsewhere it marks a fraction.
     doubtful = marked[could_be_thousands & (marked.str.contains(",") | (delimiter == ";"))]
