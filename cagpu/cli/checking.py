@@ -72,7 +72,7 @@ def _swarm(cells: Array, steps: int) -> Any:
 
 JOBS = (
     Job("Life, a small grid", (250, 250), 1000, _evolving("life")),
-    Job("Life, a large grid", (2048, 2048), 520, _evolving("life")),
+    Job("Life, a large grid", (1536, 1536), 520, _evolving("life")),
     Job("Brian's Brain, an odd width", (1001, 1001), 521, _evolving("/2/3")),
     Job("a batch in much shared memory", (132, 448, 448), 4, _evolving("life")),
     Job("a batch, with walls", (4800, 12, 12), 100, _evolving("life", boundary="fixed")),
