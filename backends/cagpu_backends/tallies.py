@@ -19,7 +19,7 @@ import numpy as np
 
 from cagpu_backends.layout import WORD, Layout
 from cagpu_backends.operations import ONES
-from cagpu_backends.padding import Padding
+from cagpu_backends.padding import Padding, rows_and_span
 
 Word = Any
 """Unsigned 32-bit numbers, in any form that has operators."""
@@ -147,10 +147,8 @@ def row_tables(padding: Padding, watch: Watch, spare: int = 0) -> tuple[np.ndarr
     The second table has the keys of the rows, as `[row, half]`.
     """
     layout = padding.layout
-    if len(layout.shape) == 1:
-        first_row_axis, length = 0, padding.rows * padding.pitch
-    else:
-        first_row_axis, length = 1, padding.span
+    first_row_axis = 0 if len(layout.shape) == 1 else 1
+    _, length = rows_and_span(padding)
     has_keys = Tally.FINGERPRINT in watch.tallies
     columns = np.zeros((3 if has_keys else 1, length + spare), np.uint32)
 

@@ -14,7 +14,7 @@ import numpy as np
 from cagpu_backends.cuda import filling
 from cagpu_backends.cuda.buffers import Buffers, Gpu
 from cagpu_backends.cuda.expressions import BLOCK, WARP
-from cagpu_backends.cuda.source import emit_kernel
+from cagpu_backends.cuda.source import StepKernel, emit_kernel
 from cagpu_backends.cuda.watching import Observer, emit_observe
 from cagpu_backends.layout import ceil_div, round_up
 from cagpu_backends.padding import rows_and_span
@@ -72,7 +72,7 @@ class Strips:
                 arguments = grid, self.ghosts, np.int32(axis), *sizes
                 self.gpu.launch(source, "fill", count * lines, *arguments)
 
-    def geometry(self, steps: int) -> tuple[str, int, list[Any]]:
+    def geometry(self, steps: int) -> tuple[StepKernel, int, list[Any]]:
         """The kernel that takes so many steps, its threads, and its arguments after the clock."""
         gpu, padding = self.gpu, self.buffers.padding
         layout, (rows, span) = padding.layout, rows_and_span(padding)
@@ -93,7 +93,7 @@ class Strips:
         ]
         for stride, length in zip(padding.strides[2:], layout.shape, strict=True):
             arguments += np.int64(stride), np.int64(length)
-        return kernel.source, groups * strips * columns, arguments
+        return kernel, groups * strips * columns, arguments
 
 
 class Launches:
@@ -131,17 +131,15 @@ class Launches:
 
     def _stepper(self, steps: int) -> Callable[[], None]:
         strips, grids = self._strips, self._buffers.grids
-        layout = self._buffers.padding.layout
-        source, threads, arguments = strips.geometry(steps)
-        inputs = emit_kernel(strips.program, layout.packing, layout.boundary, steps).inputs
-        arguments += inputs.arguments(self._scalars, self._tables)
+        kernel, threads, arguments = strips.geometry(steps)
+        arguments += kernel.inputs.arguments(self._scalars, self._tables)
 
         def step() -> None:
             old, new = grids[self._turn], grids[1 - self._turn]
             if not strips.copies_ghosts:
                 strips.fill(old)
             time = self._clock, np.uint32(self._steps)
-            self._gpu.launch(source, "advance_rows", threads, old, new, *time, *arguments)
+            self._gpu.launch(kernel.source, "advance_rows", threads, old, new, *time, *arguments)
             self._turn, self._steps = 1 - self._turn, self._steps + steps
             if not self._is_capturing:
                 self._buffers.note(steps)
