@@ -11,9 +11,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import cagpu as ca
-from cagpu.evolution import forms
+from cagpu.evolution import forms, plain
 from cagpu.evolution.engine import Engine
-from cagpu.evolution.plain import Plain
 from cagpu_backends.dispatch import why_unusable
 from tests import golly
 
@@ -84,19 +83,19 @@ def _backend_called(name):
 def form(request, monkeypatch):
     """Force a form, and fail the test unless something then ran in it."""
     ran = set()
-    make_engine, make_plain = Engine.__init__, Plain.__init__
+    make_engine, generations = Engine.__init__, plain.generations
 
     def noting_engine(self, *arguments, **options):
         make_engine(self, *arguments, **options)
         ran.add(self.layout.packing)
 
-    def noting_plain(self, *arguments):
-        make_plain(self, *arguments)
+    def noting_plain(*arguments):
         ran.add("convolution")
+        return generations(*arguments)
 
     monkeypatch.setattr(forms, "forced", request.param)
     monkeypatch.setattr(Engine, "__init__", noting_engine)
-    monkeypatch.setattr(Plain, "__init__", noting_plain)
+    monkeypatch.setattr(plain, "generations", noting_plain)
     yield request.param
     assert request.param in ran, f"It ran only as {ran}. Name the test's forms with `in_forms`."
 

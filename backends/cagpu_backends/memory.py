@@ -34,6 +34,11 @@ def require_memory(backend: Backend, size: int, what: str, remedy: str) -> None:
         )
 
 
+def memory_around(backend: Backend, size: int) -> int:
+    """Bytes that are free: all of them, unless `size` is too small a need to be worth asking."""
+    return _ALWAYS_FITS if 8 * size < _ALWAYS_FITS else backend.free_memory()
+
+
 def free_host_memory() -> int:
     """The bytes that this process can still take, within any limit of its container or worker."""
     import psutil

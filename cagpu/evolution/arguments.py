@@ -146,14 +146,15 @@ def checked_cells(spec: RunSpec, grid: Array) -> Cells:
     """Check that a grid holds only states of the rules that will run on it."""
     backend, rules = spec.backend, spec.rules
     if spec.listed and grid.shape[: -spec.ndim] == spec.batch:  # each rule has its own grids
-        cells = _checked_for_each(backend, rules, as_cells(backend, grid))
+        cells = checked_for_each(backend, rules, as_cells(backend, grid))
     else:
         owner = min(rules, key=lambda each: each.states) if spec.listed else rules[0]
         cells = as_cells(backend, grid, owner.states, owner)
     return ArrayCells(backend, cells.reshape(-1, *grid.shape[-spec.ndim :]))
 
 
-def _checked_for_each(backend: Backend, rules: Sequence[Rule], cells: Array) -> Array:
+def checked_for_each(backend: Backend, rules: Sequence[Rule], cells: Array) -> Array:
+    """Check that `cells[i]` holds only states of `rules[i]`."""
     highest = cells.reshape(len(rules), -1).max(axis=1)
     if backend.is_traced(highest):
         is_wrong = (highest > np.array([each.states - 1 for each in rules])).any()

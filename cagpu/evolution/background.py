@@ -40,7 +40,7 @@ EMPTY = Background()
 
 def background_of(spec: RunSpec) -> Background:
     """The background of a run. A finite grid has none, which counts as empty."""
-    if "unbounded" not in spec.boundary:
+    if not spec.unbounded_axes:
         return EMPTY
     backgrounds = set(map(_background_under, spec.rules))
     if len(backgrounds) > 1:

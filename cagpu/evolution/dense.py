@@ -1,5 +1,6 @@
 """The dense universe: every cell of a box is stored, packed, and updated by compiled code."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,11 +11,11 @@ from cagpu.evolution.background import background_of
 from cagpu.evolution.cells import Cells, Joined, interleaved
 from cagpu.evolution.engine import Engine, PackedCells
 from cagpu.evolution.spec import RunSpec, State
-from cagpu.evolution.universe import FiniteUniverse, Sampler
+from cagpu.evolution.universe import Sampler, Universe
 from cagpu.rules.lists import by_structure
 from cagpu_backends.convention import stencil_scalars
 from cagpu_backends.protocol import Array
-from cagpu_backends.tallies import Tally, Watch
+from cagpu_backends.tallies import Tally
 
 
 class _Part(NamedTuple):
@@ -25,10 +26,11 @@ class _Part(NamedTuple):
     """Their places among the universe's members."""
 
 
-class Dense(FiniteUniverse):
+class Dense(Universe):
     """A box of fixed size. Along unbounded axes it wraps, and `Growing` keeps it wide enough.
 
-    Its engines may allocate `budget` bytes together, or any number if that is None.
+    Its engines may allocate `budget` bytes together, or any number if that is None. Its `shape` is
+    `(members, *space)`.
     """
 
     def __init__(self, spec: RunSpec, state: State, budget: int | None = None) -> None:
@@ -42,11 +44,21 @@ class Dense(FiniteUniverse):
         self._seen_origin = tuple([n if kind == "unbounded" else 0 for n, kind in kinds])
 
     @property
+    def engine(self) -> Engine:
+        """The first engine, which with a single rule is the only one."""
+        return self._parts[0].engine
+
+    @property
+    def steps(self) -> int:
+        """The steps that this universe has taken."""
+        return self.engine.stencil.steps
+
+    @property
     def generation(self) -> Any:
-        return self._first + self._parts[0].engine.stencil.steps
+        return self._first + self.steps
 
     def advance(self, steps: int) -> None:
-        goal = self._parts[0].engine.stencil.steps + steps
+        goal = self.steps + steps
         for engine, _ in self._parts:
             if missing := goal - engine.stencil.steps:
                 engine.stencil.advance(missing, self._scalars(engine))
@@ -60,9 +72,12 @@ class Dense(FiniteUniverse):
         return State(cells=cells, layers=self._layers, generation=generation, origin=self._origin)
 
     def record(self, count: int, every: int, frames: Array, start: int) -> Array:
+        """Put the cells after each `every` steps in `frames[start : start + count]`.
+
+        Return `frames`, as `Backend.assign` does.
+        """
         if len(self._parts) == 1:
-            engine = self._parts[0].engine
-            return engine.record(count, every, self._scalars(engine), frames, start)
+            return self.engine.record(count, every, self._scalars(self.engine), frames, start)
         self._catch_up()
         backend = self.spec.backend
         parts = [
@@ -75,13 +90,13 @@ class Dense(FiniteUniverse):
             frames, (slice(start, start + count),), self._in_order(parts, backend.xp)
         )
 
+    def frames_at_once(self) -> int:
+        """How many frames to record in a call. Packed, even a short row takes a few vectors."""
+        size = math.prod(self.shape[:-1]) * max(self.shape[-1], 512) + 4096
+        return max(1, self.spec.backend.chunk_cells // size)
+
     def watch(self, *tallies: Tally) -> Sampler:
-        watchers = [
-            engine.stencil.watch(
-                Watch(tallies=frozenset(tallies), planes=engine.planes, origin=self._seen_origin)
-            )
-            for engine, _ in self._parts
-        ]
+        watchers = [engine.watch(tallies, self._seen_origin) for engine, _ in self._parts]
 
         def sampler(count: int, every: int) -> Array:
             self._catch_up()
@@ -130,7 +145,7 @@ class Dense(FiniteUniverse):
                     spec.backend,
                     len(places) * spec.members_per_rule,
                     space,
-                    is_unbounded="unbounded" in spec.boundary,
+                    is_unbounded=bool(spec.unbounded_axes),
                 ),
                 rule_indices=update_indices[places.searchsorted(rule_numbers[indices])],
                 streams=members[indices] % spec.stream_count,

@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from cagpu.arrays import as_cells
-from cagpu.evolution.arguments import Rules, checked_batch, checked_cells, rules_of
+from cagpu.evolution.arguments import (
+    Rules,
+    checked_batch,
+    checked_cells,
+    checked_for_each,
+    rules_of,
+)
 from cagpu.evolution.spec import RunSpec, State
 from cagpu.rules.rule import Rule
 from cagpu.windows import windows_for
@@ -29,14 +32,11 @@ def with_rules(spec: RunSpec, state: State, rule: Rules) -> tuple[RunSpec, State
     if rules[0].ndim != spec.ndim:
         raise ValueError(f"{rules[0]} is {rules[0].ndim}-D, but this simulation is {spec.ndim}-D.")
     new = _refitted(spec, rules, listed, spec.batch + cells.space)
-    states = new.for_members([each.states for each in rules])
-    if (states < spec.for_members([each.states for each in spec.rules])).any():
+    owners = [rules[index] for index in new.members // new.members_per_rule]
+    old_states = spec.for_members([each.states for each in spec.rules])
+    if any(each.states < states for each, states in zip(owners, old_states, strict=True)):
         for window in windows_for(spec.backend, cells.shape):
-            part = cells.read(window)
-            highest = spec.backend.to_numpy(part.reshape(len(part), -1).max(axis=1))
-            for index in np.flatnonzero(highest >= states[window[0]]).tolist():
-                owner = rules[(window[0].start + index) // new.members_per_rule]
-                as_cells(spec.backend, part[index], owner.states, owner)  # raises
+            checked_for_each(spec.backend, owners[window[0]], cells.read(window))
     return new, state
 
 

@@ -1,7 +1,7 @@
 """One compiled program on one stencil: pack cells into it, advance them, and read them back."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from cagpu_backends.layout import WORD, Layout, Packing
 from cagpu_backends.memory import TooLargeError, require_memory
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Window
+from cagpu_backends.tallies import Tally, Watch, Watcher
 
 _layout = lru_cache(maxsize=256)(Layout)  # which then works out its properties once
 
@@ -101,11 +102,24 @@ class Engine:
         start: int,
         inputs: Array = None,
     ) -> Array:
-        """As `FiniteUniverse.record`, with the `inputs` that the program may read."""
+        """As `Dense.record`, with the `inputs` that the program may read."""
         elements = self.stencil.advance(count * every, scalars, every, inputs)[: self.planes]
         if (axis := self.layout.packed_axis) is None:
             return self.backend.assign(frames, (slice(start, start + count),), elements[0])
         return self.backend.unpack(elements, axis + 1, frames, start)
+
+    def watch(self, wanted: Sequence[Tally], origin: tuple[int, ...]) -> Watcher:
+        """A watcher of the cells, the first of which has the coordinates `origin`."""
+        if set(wanted) == {Tally.LIVE}:
+            return self._counter
+        watch = Watch(tallies=frozenset(wanted), planes=self.planes, origin=origin)
+        return self.stencil.watch(watch)
+
+    @cached_property
+    def _counter(self) -> Watcher:
+        """The watcher of live cells keeps nothing between frames, so all callers can share one."""
+        watch = Watch(tallies=frozenset([Tally.LIVE]), planes=self.planes, origin=())
+        return self.stencil.watch(watch)
 
 
 class PackedCells(Cells):

@@ -15,13 +15,10 @@ forced: Packing | Literal["convolution"] | None = None
 _SET_UP = 150
 
 
-def runs_on_arrays(spec: RunSpec, state: State, steps: int | None) -> bool:
-    """Whether to run on plain arrays. With `steps` unknown, only a test does."""
-    if spec.listed or spec.selected is not None or spec.member_seeds is not None:
-        return False
-    if steps is None:
-        return forced == "convolution"
-    return is_tiny(spec.backend, spec.rules[0].update, math.prod(state.cells.shape), steps)
+def runs_on_arrays(spec: RunSpec, state: State, steps: int) -> bool:
+    """Whether so many steps of a run are best taken on plain arrays."""
+    cells = math.prod(state.cells.shape)
+    return not spec.listed and is_tiny(spec.backend, spec.rules[0].update, cells, steps)
 
 
 def is_tiny(backend: Backend, update: Update, cells: int, steps: int) -> bool:

@@ -1,14 +1,15 @@
 """`evolve` and `history`."""
 
 import math
+from itertools import islice
 from typing import Any
 
 from cagpu.arrays import check_int, handed_back
-from cagpu.evolution import pacing
+from cagpu.evolution import forms, pacing, plain
 from cagpu.evolution.arguments import Boundary, Rules, prepare
-from cagpu.evolution.choosing import finite_universe_for
+from cagpu.evolution.dense import Dense
 from cagpu.evolution.repeats import evolve_again
-from cagpu.evolution.spec import RunSpec
+from cagpu.evolution.spec import RunSpec, State
 from cagpu.seeds import Seed
 from cagpu_backends.memory import require_memory
 from cagpu_backends.protocol import Array
@@ -76,9 +77,12 @@ def evolve(
     what = f"A result of shape {shape}"
     require_memory(spec.backend, math.prod(shape), what, "Run fewer at once.")
     with spec.backend.active():
-        universe = finite_universe_for(spec, state, steps)
-        pacing.advance(universe, steps, progress=progress)
-        cells = universe.state().cells.read_all()
+        if forms.runs_on_arrays(spec, state, steps):
+            cells = next(islice(plain.generations(spec, state), steps, None))
+        else:
+            universe = Dense(spec, state)
+            pacing.advance(universe, steps, progress=progress)
+            cells = universe.state().cells.read_all()
         return handed_back(cells.reshape(shape), spec.tensor_device)
 
 
@@ -126,33 +130,41 @@ def history(
     remedy = "Keep fewer frames with `every=`, or look at each in turn with a Simulation."
     require_memory(backend, math.prod(shape), f"A history of shape {shape}", remedy)
     with backend.active():
-        universe = finite_universe_for(spec, state, steps)
-        frames, filled = backend.empty((count, *universe.shape)), 0
-
-        def store(count: int, every: int) -> None:
-            nonlocal frames, filled
-            if count:
-                frames = universe.record(count, every, frames, filled)
-            else:
-                present = universe.state().cells.read_all()
-                frames = backend.assign(frames, (slice(filled, filled + 1),), present[None])
-            filled += max(count, 1)
-
-        most = count if backend.is_traced() else universe.frames_at_once()
-        for _ in pacing.run(
-            universe,
-            steps,
-            progress=progress,
-            sample=store,
-            every=every,
-            most_frames=lambda _: most,
-        ):
-            pass
+        if forms.runs_on_arrays(spec, state, steps):
+            wanted = islice(plain.generations(spec, state), 0, steps + 1, every)
+            frames = backend.xp.stack(list(wanted))
+        else:
+            frames = _recorded(spec, state, count, every, progress)
         return handed_back(frames.reshape(shape), spec.tensor_device)
 
 
+def _recorded(spec: RunSpec, state: State, count: int, every: int, progress: bool) -> Array:
+    """`[frame, member, *space]`: the present cells, and those after each `every` steps."""
+    backend, universe = spec.backend, Dense(spec, state)
+    frames = backend.empty((count, *universe.shape))
+
+    def store(count: int, every: int) -> None:
+        nonlocal frames
+        if count:
+            frames = universe.record(count, every, frames, start=universe.steps // every + 1)
+        else:
+            place = slice(universe.steps // every, universe.steps // every + 1)
+            frames = backend.assign(frames, (place,), universe.state().cells.read_all()[None])
+
+    most = count if backend.is_traced() else universe.frames_at_once()
+    pacing.advance(
+        universe,
+        (count - 1) * every,
+        progress=progress,
+        sample=store,
+        every=every,
+        most_frames=lambda _: most,
+    )
+    return frames
+
+
 def _require_finite(spec: RunSpec) -> None:
-    if "unbounded" in spec.boundary:
+    if spec.unbounded_axes:
         raise ValueError(
             "boundary 'unbounded' changes the grid's shape and origin, so it needs a Simulation: "
             "`Simulation(grid, rule, boundary='unbounded').advance(steps)`."

@@ -55,9 +55,9 @@ def run(
         pacer.close()
 
 
-def advance(universe: Universe, steps: int, *, progress: bool = False) -> None:
-    """Take any number of steps."""
-    for _ in run(universe, steps, progress=progress):
+def advance(universe: Universe, steps: int, **options: Any) -> None:
+    """Take any number of steps: `run` to its end, with the same options."""
+    for _ in run(universe, steps, **options):
         pass
 
 

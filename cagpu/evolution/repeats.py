@@ -8,7 +8,7 @@ import numpy as np
 from cagpu.arrays import as_cells
 from cagpu.evolution import forms
 from cagpu.evolution.arguments import GENERATION_BITS, prepare
-from cagpu.evolution.engine import Engine
+from cagpu.evolution.dense import Dense
 from cagpu.rules import resolve
 from cagpu.rules.rule import Rule
 from cagpu.seeds import check_counter, resolve_seed
@@ -58,22 +58,10 @@ def evolve_again(
 
 def _new_shortcut(grid: np.ndarray, rule: Rule, steps: int, boundary: str) -> _Shortcut:
     spec, state = prepare(grid, rule, boundary=boundary, seed=0)
-    if spec.unbounded_axes:
-        return lambda *_: None
-    backend, flat = spec.backend, state.cells.shape
-    members, space = flat[0], flat[1:]
-    engine = Engine(
-        backend,
-        [rule.update],
-        space=space,
-        boundary=spec.boundary,
-        packing=forms.packing_for(backend, members, space),
-        rule_indices=np.zeros(members, int),
-        streams=np.arange(members),
-    )
-    advance = engine.stencil.shortcut(steps)
+    advance = None if spec.unbounded_axes else Dense(spec, state).engine.stencil.shortcut(steps)
     if advance is None:
         return lambda *_: None
+    backend, flat = spec.backend, state.cells.shape
     reads_scalars = rule.is_random or rule.has_blocks
 
     def shortcut(grid: np.ndarray, seed: int | None, generation: int) -> np.ndarray:
@@ -82,8 +70,8 @@ def _new_shortcut(grid: np.ndarray, rule: Rule, steps: int, boundary: str) -> _S
             scalars = stencil_scalars(
                 seed=resolve_seed(seed, used=rule.is_random),
                 generation=check_counter("generation", generation, GENERATION_BITS),
-                origin=state.origin,
-                lengths=space,
+                origin=[0] * rule.ndim,
+                lengths=flat[1:],
             )
         return advance(cells.reshape(flat), scalars).reshape(grid.shape)
 

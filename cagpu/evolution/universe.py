@@ -54,22 +54,3 @@ class Universe(ABC):
 
     def wait(self) -> None:  # noqa: B027
         """Return when the device has done what it was asked."""
-
-
-class FiniteUniverse(Universe):
-    """A universe whose cells keep their shape, so that its frames fit in one array."""
-
-    shape: tuple[int, ...]
-    """`(members, *space)`."""
-
-    @abstractmethod
-    def record(self, count: int, every: int, frames: Array, start: int) -> Array:
-        """Put the cells after each `every` steps in `frames[start : start + count]`.
-
-        Return `frames`, as `Backend.assign` does.
-        """
-
-    def frames_at_once(self) -> int:
-        """How many frames to record in a call. Packed, even a short row takes a few vectors."""
-        size = math.prod(self.shape[:-1]) * max(self.shape[-1], 512) + 4096
-        return max(1, self.spec.backend.chunk_cells // size)

@@ -9,7 +9,8 @@ import numpy as np
 
 from cagpu.arrays import check_int, to_numpy
 from cagpu.evolution import pacing
-from cagpu.evolution.universe import FiniteUniverse, Sampler, Universe
+from cagpu.evolution.dense import Dense
+from cagpu.evolution.universe import Sampler, Universe
 from cagpu.measures.grids import activity
 from cagpu.measures.named import Measure, measured
 from cagpu.windows import live_spans
@@ -83,7 +84,7 @@ def record(
 def _sampler_for(universe: Universe, measures: dict[str, Measure]) -> tuple[Sampler, int]:
     """A sampler that gives `Columns`, and the most frames to ask it for; 0 for one at a time."""
     names = {each if isinstance(each, str) else None for each in measures.values()}
-    if isinstance(universe, FiniteUniverse):
+    if isinstance(universe, Dense):
         if names <= set(TALLIED):
             return _tallying(universe, measures), most_tallied_frames(universe)
         # A user's function may look at the simulation, which must then be at the frame it is given.
@@ -108,7 +109,7 @@ def _even_runs(generations: Sequence[int]) -> Iterator[tuple[int, int, int]]:
 
 def _tallying(universe: Universe, measures: dict[str, Any]) -> Sampler:
     take = universe.watch(*(TALLIED[measure] for measure in measures.values()))
-    cells = math.prod(universe.shape[1:]) if isinstance(universe, FiniteUniverse) else 0
+    cells = math.prod(universe.shape[1:]) if isinstance(universe, Dense) else 0
 
     def sample(count: int, every: int) -> Columns:
         tallies = take(count, every)
@@ -122,7 +123,7 @@ def _unpacking(universe: Universe, measures: dict[str, Measure]) -> Sampler:
 
     def sample(count: int, every: int) -> Columns:
         nonlocal before
-        if count and isinstance(universe, FiniteUniverse):
+        if count and isinstance(universe, Dense):
             frames = universe.record(count, every, spec.backend.empty((count, *universe.shape)), 0)
         else:
             frames = universe.state().cells.read_all()[None]

@@ -27,6 +27,7 @@ from cagpu.rules.update import MOST_STATES
 from cagpu.sweeps.checks import Soup
 from cagpu.sweeps.plan import Job
 from cagpu_backends.dispatch import UnusableBackendError, backend_named
+from cagpu_backends.memory import memory_around
 from cagpu_backends.protocol import Array, Backend
 
 # Bytes a cell that a batch may take at its peak, with its soups and its measures.
@@ -82,7 +83,8 @@ def run_job(job: Job, device: Backend, *, jobs_at_once: int = 1) -> Outcome:
     errors = {}
     waiting = [range(len(job.rows))]
     with device.active():
-        most_rows = max(1, device.free_memory() // (jobs_at_once * _BYTES_A_CELL * cells))
+        row_bytes = jobs_at_once * _BYTES_A_CELL * cells
+        most_rows = max(1, memory_around(device, len(job.rows) * row_bytes) // row_bytes)
         while waiting:
             part = waiting.pop()
             half = len(part) // 2

@@ -17,7 +17,7 @@ def eager(monkeypatch):
 
 def test_a_few_tiny_calls_compile_nothing(monkeypatch):
     monkeypatch.undo()
-    monkeypatch.setattr(repeats, "Engine", None)
+    monkeypatch.setattr(repeats, "Dense", None)
     cells = expected = soup((5, 7))
     for _ in range(20):
         cells, expected = ca.evolve(cells, "life"), naive_life(expected)

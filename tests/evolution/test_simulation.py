@@ -31,6 +31,7 @@ def test_grid_and_rule_can_be_assigned(backend):
     assert_same(sim.grid, expected)
 
 
+@in_forms(*COMPILED)
 def test_the_state_is_shared_with_no_array_and_no_copy(form):
     cells = soup((8, 8))
     sim = ca.Simulation(cells, "life")
