@@ -1,9 +1,7 @@
 """The one place that decides whether a path may be written, and writes it whole or not at all."""
 
 import os
-import shutil
 import stat
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -42,16 +40,27 @@ def require_writable(*outputs: PathLike | None, inputs: Iterable[PathLike | None
     for number, path in enumerate(targets):
         if any(_is_same(path, other) for other in targets[:number]):
             raise UnwritableError(path, "two outputs name the same file")
-        if _is_stream(path):
-            continue
-        folder = path.resolve().parent
-        if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise UnwritableError(path, "name a file in a folder that exists and can be written")
-        # The mode counts too, since root passes every test of access.
-        if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
-            raise UnwritableError(path, "it is read-only")
-        if path.exists() and any(_is_same(path, source) for source in sources):
+        is_replaced = _checked_target(path) is not None and path.exists()
+        if is_replaced and any(_is_same(path, source) for source in sources):
             raise UnwritableError(path, "it is also an input, and would be lost. Name another file")
+
+
+def _checked_target(path: Path) -> Path | None:
+    """The file that writing `path` makes or replaces, past any links. None for a pipe or device."""
+    try:
+        mode = path.stat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        mode = 0
+    if stat.S_ISFIFO(mode) or stat.S_ISCHR(mode):
+        return None
+    target = os.path.realpath(path)
+    folder = os.path.dirname(target)
+    if stat.S_ISDIR(mode) or not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+        raise UnwritableError(path, "name a file in a folder that exists and can be written")
+    # The mode counts too, since root passes every test of access.
+    if mode and not (mode & 0o222 and os.access(path, os.W_OK)):
+        raise UnwritableError(path, "it is read-only")
+    return Path(target)
 
 
 @contextmanager
@@ -63,15 +72,11 @@ def writing(
     If a file is there at that moment, `require_replaceable` may raise to keep it.
     A pipe or a device is not replaced: it is sent the contents.
     """
-    require_writable(path)
-    if _is_stream(Path(path)):
-        with tempfile.TemporaryFile() as spool:  # some writers seek, which a pipe cannot
-            yield spool
-            spool.seek(0)
-            with open(path, "wb") as stream:
-                shutil.copyfileobj(spool, stream)
+    path = Path(path)
+    target = _checked_target(path)
+    if target is None:
+        yield from _spooled_to(path)
         return
-    target = Path(path).resolve()
     draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.part")
     is_stuck = False
     try:
@@ -80,8 +85,8 @@ def writing(
             file.flush()
             os.fsync(file.fileno())
         if not _created(target, draft):
-            require_replaceable(Path(path))
-            shutil.copymode(target, draft)
+            require_replaceable(path)
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
             is_stuck = not _replaced(target, draft)
     except OSError as error:
         if error.errno is None:
@@ -92,6 +97,18 @@ def writing(
             draft.unlink(missing_ok=True)
     if is_stuck:
         raise InUseError(path, draft)
+
+
+def _spooled_to(stream: Path) -> Iterator[BinaryIO]:
+    """Give a temporary file, and then send it to a pipe or a device. Some writers need to seek."""
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryFile() as spool:
+        yield spool
+        spool.seek(0)
+        with stream.open("wb") as file:
+            shutil.copyfileobj(spool, file)
 
 
 def _created(target: Path, draft: Path) -> bool:
@@ -110,11 +127,6 @@ def _replaced(target: Path, draft: Path) -> bool:
             return True
         time.sleep(pause)
     return False
-
-
-def _is_stream(path: Path) -> bool:
-    mode = path.stat().st_mode if path.exists() else 0
-    return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode)
 
 
 def _is_same(a: Path, b: Path) -> bool:

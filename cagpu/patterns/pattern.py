@@ -1,5 +1,6 @@
 """A pattern: cells, with what their file says about them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -259,7 +260,7 @@ def cropped(cells: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
 
 def require_cells(shape: tuple[int, ...]) -> None:
     """Refuse a pattern that is too large to hold."""
-    size = int(np.prod(shape, dtype=object))
+    size = math.prod(map(int, shape))
     what = f"A pattern of shape {shape}"
     remedy = "cagpu stores every cell; Golly's HashLife suits huge sparse patterns."
     if size > MOST_CELLS:

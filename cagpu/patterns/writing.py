@@ -1,6 +1,7 @@
 """Write a pattern in the format that its file name says."""
 
 import gzip
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -77,7 +78,7 @@ def checked_suffix(
     An error also lists the `others`: suffixes that the caller writes by itself.
     """
     name = Path(path).name.lower()
-    suffix = Path(name.removesuffix(".gz")).suffix
+    _, suffix = os.path.splitext(name.removesuffix(".gz"))
     allowed = _TEXT if name.endswith(".gz") else (*_WRITERS, ".npy")
     if suffix not in allowed:
         endings = ", ".join([".png", *others])

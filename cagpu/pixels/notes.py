@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 PNG_KEY = "cagpu"
@@ -28,7 +28,7 @@ class Note:
     """That of a picture of one grid, if it is known."""
 
     def as_text(self) -> str:
-        return json.dumps({"version": VERSION, **asdict(self)})
+        return json.dumps({"version": VERSION, **vars(self)})
 
     def as_comment(self) -> bytes:
         return _GIF_PREFIX + self.as_text().encode()

@@ -18,19 +18,19 @@ _ALIKE = 0.12
 
 
 @cache
-def _standard() -> tuple[tuple[int, ...], ...]:
+def _standard() -> np.ndarray:
     """After the first, each hue is far from the last ones, and lightness cycles as a second cue."""
     rest = (
         colorsys.hls_to_rgb(n * _GOLDEN % 1, (0.35, 0.75, 0.55)[n % 3], 0.65)
         for n in range(256 - len(_FIRST))
     )
     first = (tuple(code.to_bytes(3)) for code in _FIRST)
-    return *first, *(tuple(round(255 * x) for x in rgb) for rgb in rest)
+    return np.array([*first, *([round(255 * x) for x in rgb] for rgb in rest)], np.uint8)
 
 
 def palette(rule: Rule | None = None) -> np.ndarray:
     """The `(256, 3)` colours of the states, with those of a Golly rule file where it gives them."""
-    colours = np.array(_standard(), np.uint8)
+    colours = _standard().copy()
     for state, colour in rule.colours if rule else ():
         colours[state] = colour
     return colours
