@@ -1,6 +1,6 @@
 """What `cagpu run --out` writes: the last grid, or a film of the run."""
 
-import re
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +8,8 @@ import numpy as np
 
 import cagpu
 from cagpu.cli.filming import film
-from cagpu.files import read_text
 from cagpu.outputs import writing
+from cagpu.patterns import reading
 from cagpu.patterns.pattern import topology_of
 from cagpu.patterns.writing import checked_suffix
 from cagpu.pixels.palettes import palette
@@ -18,15 +18,11 @@ from cagpu_backends.layout import ceil_div
 
 # Frames of an animation, unless --every says otherwise.
 _MOVIE_FRAMES = 200
-_TEXT_NAME = re.compile(r".*\.(rle|cells|csv)(\.gz)?", re.IGNORECASE)
-_COMMENT = re.compile(r"^\s*(#(?!CXRLE|\s*states)|!.)", re.MULTILINE)
 
 
 def has_comments(pattern: str | None) -> bool:
     """Whether a pattern is a file with remarks, which writing over it would lose."""
-    if not (pattern and _TEXT_NAME.fullmatch(pattern) and Path(pattern).is_file()):
-        return False
-    return bool(_COMMENT.search(read_text(Path(pattern))))
+    return pattern is not None and os.path.isfile(pattern) and reading.has_comments(Path(pattern))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,12 +4,12 @@ import csv
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from cagpu.files import Line, LineError
+from cagpu.patterns.outlines import Outlines
 
 _DELIMITERS = ";\t|,"
 _NO_DELIMITER = "\x1f"  # for the csv module, which needs one even for a single column
@@ -28,11 +28,33 @@ _NUMBER = r"[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?in
 _AMOUNT = (
     "[-+(<>=~$€£¥≤≥ ]*[.,]?\\d([\\d.,'\u2019 ]*\\d)?"  # signs, then digits in groups
     " ?([de][-+]?\\d+)?"  # an exponent
-    "[-%$€£°*)]* ?([a-zµ]{1,4}(/[a-z]{1,4})?)?"  # a unit
+    "[-%$€£°*)]* ?([a-zµ\u03bc\u212a]{1,4}(/[a-z]{1,4})?)?"  # a unit, perhaps micro or kelvin
 )
 _FAILURE = "#\\S+|[-\u2013\u2014?.*_]+|err(or)?|missing|no data|offline|invalid"
 _INDEX_NAME = r"|#|unnamed: 0|index|row"
 _EITHER_NUMBER = re.compile(rf"[-+]?[.,]?\d([\d.,]*\d)?(e[-+]?\d+)?{_GAP}", re.IGNORECASE)
+
+# Tables for `str.translate`. Spaces that do not break may group the digits of a number.
+_UNSIGNED = str.maketrans("", "", "-+\u2212\u00a0\u202f")
+_TO_ENGLISH_BY_DECIMAL = {
+    ".": str.maketrans("\u2212", "-", "\u00a0\u202f"),
+    ",": str.maketrans("\u2212,.", "-.,", "\u00a0\u202f"),
+}
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Some lines of a file. There may be millions, so each becomes a `Line` only when asked for."""
+
+    numbers: np.ndarray
+    texts: list[str]
+
+    def __getitem__(self, index: int | np.integer) -> Line:
+        return Line(int(self.numbers[index]), self.texts[index])
+
+    def take(self, indices: np.ndarray) -> Self:
+        """The lines at some indices."""
+        return type(self)(self.numbers[indices], [self.texts[each] for each in indices.tolist()])
 
 
 @dataclass(frozen=True)
@@ -41,9 +63,10 @@ class Fields:
 
     text: np.ndarray
     """The fields without the space around them. A short row is filled up with ""."""
+    outlines: Outlines
     widths: np.ndarray
     """`[row]`: the number of fields, which is 0 for a blank line."""
-    lines: list[Line]
+    lines: Lines
     """The line on which each row ends."""
     delimiter: str | None
     """None if there is a single column."""
@@ -66,12 +89,12 @@ class Fields:
 
     @cached_property
     def is_number(self) -> np.ndarray:
-        return self._where(self._in_english, _NUMBER)
+        return self._in_english.matches(_NUMBER)
 
     @cached_property
     def is_amount(self) -> np.ndarray:
         """A number, or one in a form that is not read: 12%, -$5, <0.1, 1'200 or 3 km/h."""
-        return self.is_number | self._where(self._in_english, _AMOUNT)
+        return self.is_number | self._in_english.matches(_AMOUNT)
 
     @cached_property
     def is_failure(self) -> np.ndarray:
@@ -85,8 +108,8 @@ class Fields:
         return np.asarray(self.is_amount.any(axis=1) | (has_no_words & ~self.is_blank))
 
     def matches(self, pattern: str) -> np.ndarray:
-        """Where a regular expression matches the whole field, in any letter case."""
-        return self._where(self._flat, pattern)
+        """Where a regular expression matches a field's whole outline, in any letter case."""
+        return self.outlines.matches(pattern)
 
     def is_numbered_header(self, row: int) -> bool:
         """Whether a row numbers the columns beside an index, as pandas's `,0,1,2` does."""
@@ -114,30 +137,16 @@ class Fields:
             row, column = np.argwhere(is_wrong)[0]
             field = self.text[rows[row], columns[column]]
             raise LineError(self.lines[rows[row]], f"{field!r:.40} is no number{advice}")
-        places = np.add.outer(rows * self.text.shape[1], columns)[is_number]
-        digits = self._in_english.iloc[places].str.replace(",", "", regex=False)
+        spelled = " ".join(self.text[part][is_number].tolist())
+        in_english = spelled.translate(_TO_ENGLISH_BY_DECIMAL[self.decimal])
         values = np.full(is_number.shape, np.nan)
-        values[is_number] = digits.to_numpy(object).astype(float)
+        values[is_number] = np.array(in_english.replace(",", "").split(), float)
         return values
 
-    def _where(self, flat: Any, pattern: str) -> np.ndarray:
-        found = flat.str.fullmatch(f"(?:{pattern})", case=False)
-        return found.to_numpy(bool).reshape(self.text.shape)
-
     @cached_property
-    def _flat(self) -> Any:
-        return _strings(self.text.ravel())
-
-    @cached_property
-    def _in_english(self) -> Any:
-        """All fields, row after row, with plain minus signs and a point before a fraction."""
-        swaps = {"\u2212": "-", "\u00a0": "", "\u202f": ""}
-        if self.decimal == ",":
-            swaps |= {",": "\0", ".": ",", "\0": "."}
-        flat = self._flat
-        for old, new in swaps.items():
-            flat = flat.str.replace(old, new, regex=False)
-        return flat
+    def _in_english(self) -> Outlines:
+        """The outlines with plain minus signs, and a point before a fraction."""
+        return self.outlines.translate(_TO_ENGLISH_BY_DECIMAL[self.decimal])
 
 
 def names_an_index(name: str) -> bool:
@@ -152,26 +161,25 @@ def counts_up(texts: list[str]) -> bool:
     return all(text == str(number) for number, text in enumerate(texts, int(texts[0])))
 
 
-def table_lines(text: str) -> list[Line]:
+def table_lines(text: str) -> Lines:
     """The lines of a text that are no comments. Tabs at their ends stay, as they bound fields."""
     texts = [line.strip(" ") for line in text.removesuffix("\n").split("\n")]
-    lines = []
+    numbers, kept = [], []
     has_begun = False
     for index, line in enumerate(texts):
-        if _is_comment(texts, index, has_begun):
+        if _COMMENT.match(line) and _is_comment(texts, index, has_begun):
             continue
         if "#" in line:
             line = _TRAILING_COMMENT.sub("", line)
         has_begun = has_begun or bool(line)
-        lines.append(Line(index + 1, line))
-    return lines
+        numbers.append(index + 1)
+        kept.append(line)
+    return Lines(np.array(numbers, int), kept)
 
 
 def _is_comment(texts: list[str], index: int, has_begun: bool) -> bool:
     """Tell a comment from a row that begins with #. Inside a table, a lone #word is a field."""
     line = texts[index]
-    if not _COMMENT.match(line):
-        return False
     if set(line) == {"#"} and len(line) > 2:  # a value, unless it rules off a comment
         neighbours = texts[max(index - 1, 0) : index + 2]
         return any(re.match(r"#+ +\S", each) for each in neighbours)
@@ -181,44 +189,48 @@ def _is_comment(texts: list[str], index: int, has_begun: bool) -> bool:
 def split(text: str, *, decimal: str | None = None, single_column: bool = False) -> Fields:
     """Split text from `read_text`, leaving out comments. By default the fields show `decimal`."""
     lines = table_lines(text)
-    texts = [line.text for line in lines]
-    if not any(map(str.strip, texts)):
+    if not any(map(str.strip, lines.texts)):
         raise ValueError("it holds no numbers")
-    delimiter = None if single_column else delimiter_of(texts, decimal)
-    rows, last_lines = _csv_rows(lines, delimiter)
+    delimiter = None if single_column else delimiter_of(lines.texts, decimal)
+    flat, widths, last_lines = _csv_fields(lines, delimiter)
 
-    widths = np.array(list(map(len, rows)))
-    if len(rows) * widths.max() > 20 * widths.sum() + 10**6:  # padding would exhaust the memory
+    if len(widths) * widths.max() > 20 * len(flat) + 10**6:  # padding would exhaust the memory
         raise LineError(last_lines[widths.argmax()], "it has far more fields than the other rows")
-    padded = np.full((len(rows), widths.max()), "", object)
-    padded[np.arange(widths.max()) < widths[:, None]] = list(chain.from_iterable(rows))
-    flat = _strings(padded.ravel()).str.strip()
+    padded = np.full((len(widths), widths.max()), "", object)
+    is_given = np.arange(widths.max()) < widths[:, None]
+    padded[is_given] = np.fromiter(map(str.strip, flat), object)
+    outlines = Outlines.of(padded)
     return Fields(
-        text=flat.to_numpy(object).reshape(padded.shape),
+        text=padded,
+        outlines=outlines,
         widths=widths,
         lines=last_lines,
         delimiter=delimiter,
-        decimal=decimal or _decimal_of(flat, delimiter),
+        decimal=decimal or _decimal_of(padded, outlines, delimiter),
     )
 
 
-def _csv_rows(lines: list[Line], delimiter: str | None) -> tuple[list[list[str]], list[Line]]:
-    """The fields of each row, and the line on which it ends: a quoted field may span several."""
-    texts = (line.text if delimiter == "\t" else line.text.strip() for line in lines)
+def _csv_fields(lines: Lines, delimiter: str | None) -> tuple[list[str], np.ndarray, Lines]:
+    """All the fields in turn, and for each row its width and the line on which it ends.
+
+    A quoted field may span several lines.
+    """
+    texts = lines.texts if delimiter == "\t" else map(str.strip, lines.texts)
     reader = csv.reader(texts, delimiter=delimiter or _NO_DELIMITER, skipinitialspace=True)
-    rows, last_lines = [], []
+    flat, widths, ends = [], [], []
     try:
         for row in reader:
-            rows.append(row)
-            last_lines.append(lines[reader.line_num - 1])
+            flat += row
+            widths.append(len(row))
+            ends.append(reader.line_num - 1)
     except csv.Error as error:
         raise LineError(lines[reader.line_num - 1], str(error)) from None
-    return rows, last_lines
+    return flat, np.array(widths), lines.take(np.array(ends))
 
 
 def delimiter_of(lines: list[str], decimal: str | None = None) -> str | None:
     """What stands between the fields in most of the last lines; None if nothing does."""
-    filled = [line for line in lines if line.strip()]
+    filled = list(filter(str.strip, lines))
     # The first lines may be titles, unless there are too few lines for that.
     sample = filled[len(filled) // 2 :][-20:] if len(filled) > 2 else filled
     is_quoted = any('"' in line for line in sample)
@@ -245,29 +257,20 @@ def _digits_in_numbers(lines: list[str], delimiter: str) -> int:
     return sum(map(str.isdigit, amounts))
 
 
-def _decimal_of(flat: Any, delimiter: str | None) -> str:
+def _decimal_of(text: np.ndarray, outlines: Outlines, delimiter: str | None) -> str:
     """The mark that the numbers show to come before a fraction. In 1,200 it could be either."""
-    flat = flat.str.replace("[-+\u2212\u00a0\u202f]", "", regex=True)
-    marked = flat[flat.str.fullmatch(r"\d*[.,][\d.,]+(e\d+)?", case=False)]
-    could_be_thousands = marked.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
-    telling = marked[~could_be_thousands]
-    # pandas 2 anchors alternatives only if they are in brackets.
-    if telling.str.fullmatch(r"([\d.]*,\d+(e\d+)?|\d{1,3}(\.\d{3}){2,})", case=False).any():
+    unsigned = outlines.translate(_UNSIGNED)
+    could_be_thousands = unsigned.matches(r"[1-9]\d{0,2}[.,]\d{3}")
+    is_telling = unsigned.matches(r"\d*[.,][\d.,]+(e\d+)?") & ~could_be_thousands
+    if unsigned.matches(r"[\d.]*,\d+(e\d+)?|\d{1,3}(\.\d{3}){2,}")[is_telling].any():
         return ","
-    if telling.str.fullmatch(r"([\d,]*\.\d+(e\d+)?|\d{1,3}(,\d{3}){2,})", case=False).any():
+    if unsigned.matches(r"[\d,]*\.\d+(e\d+)?|\d{1,3}(,\d{3}){2,}")[is_telling].any():
         return "."
     # Semicolons are the custom where a point marks thousands. Elsewhere it marks a fraction.
-    doubtful = marked[could_be_thousands & (marked.str.contains(",") | (delimiter == ";"))]
-    if doubtful.empty:
+    doubtful = text[could_be_thousands & (unsigned.matches(".*,.*") | (delimiter == ";"))]
+    if not len(doubtful):
         return "."
     raise ValueError(
-        f"the mark in {doubtful.iloc[0]} could show a fraction or thousands. Say which mark comes "
+        f"the mark in {doubtful[0]} could show a fraction or thousands. Say which mark comes "
         "before a fraction: decimal=',' or decimal='.'"
     )
-
-
-def _strings(values: np.ndarray) -> Any:
-    """Fields in a pandas Series, which matches them all at once."""
-    import pandas as pd
-
-    return pd.Series(values, dtype="string[pyarrow]")

@@ -215,7 +215,7 @@ def require_only_steps(table: Fields, layout: Layout) -> None:
 
 def _is_total(table: Fields, rows: np.ndarray) -> bool:
     """Whether the last row is called a total, or is the only one to lack a label."""
-    *earlier, last = rows
+    earlier, last = rows[:-1], rows[-1]
     labels = table.text[earlier, 0]
     label = table.text[last, 0]
     if not label and len(labels) > 1 and not (table.is_gap | table.is_number)[earlier, 0].any():

@@ -9,6 +9,7 @@ from cagpu.files import Line, LineError
 from cagpu.patterns.contents import RawPattern
 from cagpu.patterns.pattern import Pattern, empty_cells
 
+_COMMENT_MARKS = ("!", "#")
 _ROW = re.compile(r"[.Oo*X]*")
 _HASHES_OR_COMMENT = re.compile(r"[.#]*|!.*")
 
@@ -33,11 +34,17 @@ def read_hashes(lines: list[Line]) -> RawPattern:
 
 def read(lines: list[Line]) -> RawPattern:
     """Read the rows. An empty line between them is a row."""
-    rows = [line for line in lines if not line.text.startswith(("!", "#"))]
+    rows = [line for line in lines if not line.text.startswith(_COMMENT_MARKS)]
     filled = [index for index, row in enumerate(rows) if row.text]
     if not filled:
         raise ValueError("it has no cells; it may have been cut short")
     return RawPattern(block(rows[filled[0] : filled[-1] + 1]))
+
+
+def has_comments(lines: list[Line]) -> bool:
+    """Whether `read` or `read_hashes` passes over any line."""
+    marks = ("!",) if is_drawn_with_hashes(lines) else _COMMENT_MARKS
+    return any(line.text.startswith(marks) for line in lines)
 
 
 def block(rows: list[Line]) -> np.ndarray:
@@ -52,7 +59,8 @@ def block(rows: list[Line]) -> np.ndarray:
 
 
 def write(file: BinaryIO, pattern: Pattern) -> None:
-    """Write the cells alone."""
-    characters = np.frombuffer(b".O", np.uint8)[pattern.cells]
-    lines = np.pad(characters, ((0, 0), (0, 1)), constant_values=ord("\n"))
-    file.write(np.ascontiguousarray(lines).data)
+    """Write the cells alone, which are 0 or 1."""
+    height, width = pattern.cells.shape
+    lines = np.full((height, width + 1), ord("\n"), np.uint8)
+    lines[:, :-1] = ord(".") + pattern.cells * (ord("O") - ord("."))
+    file.write(lines.data)

@@ -13,8 +13,8 @@ import numpy as np
 from cagpu.arrays import as_cells
 from cagpu.files import (
     Line,
-    LineError,
     PathLike,
+    in_line,
     naming,
     numbered_lines,
     read_text,
@@ -29,16 +29,25 @@ from cagpu.rules import resolve
 from cagpu.rules.rule import Rule
 from cagpu_backends.dispatch import backend_of
 
-Reader = Callable[[list[Line]], RawPattern]
-
 NPY = b"\x93NUMPY"
-# Formats that name themselves in a line near the top.
-_READERS_BY_TITLE: dict[str, Reader] = {
-    r"\[M2\]": macrocell.read,
-    r"#Life\s*1\.05": life.read_blocks,
-    r"#Life\s*1\.06": life.read_points,
-    r"#MCell": mcell.read,
+# The formats of text. There is one more, "table", which holds a whole grid and nothing about it.
+_READERS: dict[str, Callable[[list[Line]], RawPattern]] = {
+    "rle": rle.read,
+    "plaintext": plaintext.read,
+    "hashes": plaintext.read_hashes,
+    "macrocell": macrocell.read,
+    "life_105": life.read_blocks,
+    "life_106": life.read_points,
+    "mcell": mcell.read,
 }
+# Some formats name themselves in a line near the top. Each group is called as its format is.
+_TITLE = re.compile(
+    r"(?P<macrocell>\[M2\])"
+    r"|(?P<life_105>#Life\s*1\.05)"
+    r"|(?P<life_106>#Life\s*1\.06)"
+    r"|(?P<mcell>#MCell)",
+    re.IGNORECASE,
+)
 _REFUSALS_BY_TITLE = {
     r"ncols\s+\d+$": "an ESRI ASCII grid (.asc) is not supported. Remove the lines above its "
     "numbers, or save it as a TIFF",
@@ -76,8 +85,9 @@ def read_pattern(
     given_rule, topology = rule_with_topology(rule)
     pattern = None if os.path.isfile(path) else _without_file(os.fspath(path), given_rule)
     if pattern is None:
-        with naming(Path(path)):
-            pattern = _from_file(Path(path), given_rule, palette)
+        path = Path(path)
+        with naming(path):
+            pattern = _from_file(path, given_rule, palette)
     if palette is not None and not pattern.legend:
         raise ValueError("A palette is for a picture of 256 colours at most, unlike this pattern.")
     return replace(pattern, topology=topology) if topology else pattern
@@ -105,7 +115,7 @@ def _from_file(path: Path, rule: Rule | None, palette: Any) -> Pattern:
             return _whole_grid(read_npy(path), rule)
         case "picture":
             picture = images.read_pictures([path], rule=rule, palette=palette, single=True)
-            return replace(_whole_grid(picture.frames[0], rule), legend=picture.legend)
+            return _whole_grid(picture.frames[0], rule, picture.legend)
         case "zip":
             raise ValueError("it is a zip archive; unpack it, and name a file inside")
         case "video":
@@ -129,7 +139,7 @@ def first_bytes(path: Path) -> bytes:
     """Enough of a file to tell its kind; nothing of a pipe, which can be read only once."""
     if not path.is_file():
         return b""
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         return file.read(8)
 
 
@@ -148,23 +158,36 @@ def parse(text: str, rule: Rule | None = None, path: Path | None = None) -> Patt
     from hints at the format, and says where to look for a rule's file.
     """
     lines = _pattern_lines(text)
-    reader = _reader_of(lines, path)
-    if reader is None:
+    text_format = _format_of(lines, path)
+    if text_format == "table":
         return _whole_grid(tables.read(text), rule)
-    raw = reader(lines)
-    topology = _topology_in(raw)
-    return Pattern(
-        cells=raw.cells,
-        rule=rule or _rule_in(raw, path),
-        origin=raw.origin,
-        generation=raw.generation,
-        topology=topology,
-    )
+    raw = _READERS[text_format](lines)
+    rule_name, topology = _rule_name_and_topology(raw)
+    if rule is None and rule_name:
+        rule = _look_up_rule(rule_name, raw, path)
+    return Pattern(raw.cells, rule, origin=raw.origin, generation=raw.generation, topology=topology)
 
 
 def is_table(text: str, path: Path) -> bool:
     """Whether the text of a file is a table of numbers."""
-    return _reader_of(_pattern_lines(text), path) is None
+    return _format_of(_pattern_lines(text), path) == "table"
+
+
+def has_comments(path: Path) -> bool:
+    """Whether a pattern file has text that its `Pattern` does not keep."""
+    if kind_of(path) != "text":
+        return False
+    with naming(path):
+        text = read_text(path)
+        lines = _pattern_lines(text)
+        match _format_of(lines, path):
+            case "table":
+                return tables.has_comments(text)
+            case "rle":
+                return rle.has_comments(lines)
+            case "plaintext" | "hashes":
+                return plaintext.has_comments(lines)
+    return True  # the other formats have a title at least
 
 
 def _pattern_lines(text: str) -> list[Line]:
@@ -172,51 +195,45 @@ def _pattern_lines(text: str) -> list[Line]:
     return [line for line in numbered_lines(text) if not line.text.startswith("```")]
 
 
-def _reader_of(lines: list[Line], path: Path | None) -> Reader | None:
-    """The reader for a text, as its first lines show; None for a table of numbers."""
+def _format_of(lines: list[Line], path: Path | None) -> str:
+    """The format of a text, as its first lines show: "table", or a key of `_READERS`."""
     for line in lines[:100]:
-        for title, reader in _READERS_BY_TITLE.items():
-            if re.match(title, line.text, re.IGNORECASE):
-                return reader
+        title = _TITLE.match(line.text)
+        if title:
+            return str(title.lastgroup)
     if plaintext.is_drawn_with_hashes(lines):
-        return plaintext.read_hashes
+        return "hashes"
 
     body = [line.text for line in lines if line.text and not line.text.startswith("#")]
     if not body:
         raise ValueError("it is empty, or has only comments")
-    for title, refusal in _REFUSALS_BY_TITLE.items():
-        if re.match(title, body[0], re.IGNORECASE):
+    for form, refusal in _REFUSALS_BY_TITLE.items():
+        if re.match(form, body[0], re.IGNORECASE):
             raise ValueError(refusal)
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]} if path else set()
     if suffixes.intersection(tables.SUFFIXES) or all(map(_ROW_OF_NUMBERS.fullmatch, body[:3])):
         if suffixes & {".lif", ".life"}:
             raise ValueError("a list of live cells must begin with the line '#Life 1.06'")
-        return None
-    return plaintext.read if plaintext.is_plaintext(body) else rle.read
+        return "table"
+    return "plaintext" if plaintext.is_plaintext(body) else "rle"
 
 
-def _topology_in(raw: RawPattern) -> Topology | None:
-    """The finite grid that follows the rule, as in B3/S23:T30,20, if there is one."""
+def _rule_name_and_topology(raw: RawPattern) -> tuple[str, Topology | None]:
+    """The two parts of a file's rule, such as B3/S23:T30,20. It may lack either, or both."""
     if raw.rule is None:
-        return None
-    try:
-        _, topology = split_topology(raw.rule.text)
-    except ValueError as error:
-        raise LineError(raw.rule, str(error)) from None
-    return replace(topology, is_gollys=False) if topology and raw.has_true_states else topology
+        return "", None
+    with in_line(raw.rule):
+        name, topology = split_topology(raw.rule.text)
+    if topology and raw.has_true_states:
+        topology = replace(topology, is_gollys=False)
+    return name, topology
 
 
-def _rule_in(raw: RawPattern, path: Path | None) -> Rule | None:
-    """The rule that a file names, if any. Its definition may lie beside the file."""
-    if raw.rule is None:
-        return None
-    name, _ = split_topology(raw.rule.text)
-    if not name:
-        return None
-    try:
+def _look_up_rule(name: str, raw: RawPattern, path: Path | None) -> Rule:
+    """The rule that a file means by a name. Its definition may lie beside the file."""
+    assert raw.rule
+    with in_line(raw.rule):
         rule = resolve.rule_named(name, [path.parent] if path else [])
-    except ValueError as error:
-        raise LineError(raw.rule, str(error)) from None
     if re.fullmatch(r"[wW]\d*[02468]", name) and not raw.is_one_dimensional:
         return _drawn_down_the_plane(int(name[1:]))
     return rule
@@ -230,7 +247,9 @@ def _drawn_down_the_plane(wolfram_code: int) -> Rule:
     return Rule.from_table(offsets, if_dead + if_alive)
 
 
-def _whole_grid(values: np.ndarray, rule: Rule | None) -> Pattern:
+def _whole_grid(
+    values: np.ndarray, rule: Rule | None, legend: dict[int, str] | None = None
+) -> Pattern:
     """An array is a whole grid, which wraps as it does in `evolve`."""
     require_cells(values.shape)
     states = rule.states if rule else 256
@@ -239,4 +258,5 @@ def _whole_grid(values: np.ndarray, rule: Rule | None) -> Pattern:
     except TypeError as error:
         raise ValueError(str(error)) from None
     cells = np.array(checked, ndmin=2)  # a copy, since the values may map a file
-    return Pattern(cells, rule, topology=Topology("periodic", cells.shape[-2:]))
+    torus = Topology("periodic", cells.shape[-2:])
+    return Pattern(cells, rule, topology=torus, legend=legend or {})

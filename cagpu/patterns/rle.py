@@ -32,6 +32,8 @@ class _Sections:
     body: list[Line]
     """The runs, up to the "!"."""
     has_end_mark: bool
+    has_side_comments: bool
+    """Whether there is text beside the header or the runs, or after the "!"."""
 
 
 def read(lines: list[Line]) -> RawPattern:
@@ -62,24 +64,42 @@ def read(lines: list[Line]) -> RawPattern:
     )
 
 
+def has_comments(lines: list[Line]) -> bool:
+    """Whether `read` passes over any text. A #CXRLE line is no comment, but holds facts."""
+    sections = _sections_of(lines)
+    is_read = (line.text.upper().startswith("#CXRLE") for line in sections.comments)
+    return sections.has_side_comments or not all(is_read)
+
+
 def _sections_of(lines: list[Line]) -> _Sections:
     comments: list[Line] = []
     body: list[Line] = []
     header = None
-    end_mark = ""
-    for line in lines:
+    end_mark = after_end = ""
+    has_side_comments = False
+    unread = iter(lines)
+    for line in unread:
         if line.text.startswith("#"):
             comments.append(line)
             continue
         if not header and not body and re.match(r"x\s*=", line.text, re.IGNORECASE):
+            has_side_comments = bool(_COMMENT.search(line.text))
             header, line = _split_header(line)
         if line.text:
             uncommented = re.split(r"\s#", line.text)[0] if "#" in line.text else line.text
-            text, end_mark, _ = uncommented.partition("!")
+            has_side_comments |= uncommented != line.text
+            text, end_mark, after_end = uncommented.partition("!")
             body.append(line.with_text(text))
         if end_mark:
             break
-    return _Sections(comments=comments, header=header, body=body, has_end_mark=bool(end_mark))
+    has_text_after_end = bool(after_end) or any(line.text for line in unread)
+    return _Sections(
+        comments=comments,
+        header=header,
+        body=body,
+        has_end_mark=bool(end_mark),
+        has_side_comments=has_side_comments or has_text_after_end,
+    )
 
 
 def _split_header(line: Line) -> tuple[Line, Line]:

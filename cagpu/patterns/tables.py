@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from cagpu.files import Line, LineError
+from cagpu.files import LineError, numbered_lines
 from cagpu.patterns import fields
 from cagpu.patterns.pattern import Pattern
 
@@ -20,28 +20,45 @@ _COORDINATES = ({"x", "y"}, {"row", "col"}, {"row", "column"})
 
 def read(text: str, *, gaps: bool = False) -> np.ndarray:
     """Read cells `[row, column]`, below any titles and names. With `gaps`, missing ones are NaN."""
-    lines = [line for line in fields.table_lines(text) if line.text]
+    lines = fields.table_lines(text)
+    lines = lines.take(np.flatnonzero(list(map(len, lines.texts))))
     numbers = _plain_numbers(lines)
     if numbers is None:
         table = fields.split(text)
         rows, columns = _rows_and_columns(table)
         numbers = table.numbers(rows, columns)
-        lines = [table.lines[row] for row in rows]
+        lines = table.lines.take(rows)
         is_incomplete = np.isnan(numbers).any(axis=1)
         if not gaps and is_incomplete.any():
             raise LineError(lines[is_incomplete.argmax()], "a cell is missing; fill it in")
     _require_one_grid(lines)
-    doubt = _doubt(numbers, (line.text.strip() for line in lines))
+    doubt = _doubt(numbers, map(str.strip, lines.texts))
     if doubt and _ALL_STATES not in map(str.strip, text.split("\n")):
         raise ValueError(f"{doubt}. If they are states, add the line '{_ALL_STATES}'")
     return numbers
 
 
-def _plain_numbers(lines: list[Line]) -> np.ndarray | None:
-    """Most tables hold nothing but digits, and NumPy reads those before pandas is imported."""
-    texts = [line.text.strip() for line in lines]
-    other_characters = "".join(texts).encode().translate(None, b"0123456789;\t|, ")
-    if texts and all(texts) and not other_characters:
+def has_comments(text: str) -> bool:
+    """Whether `read` passes over any words: comments, titles, names or labels."""
+    written = [line.text for line in numbered_lines(text) if line.text not in ("", _ALL_STATES)]
+    if _has_only_digits(written):
+        return False
+    table = fields.split(text)
+    rows, columns = _rows_and_columns(table)
+    has_other_fields = np.count_nonzero(~table.is_empty) > len(rows) * len(columns)
+    uncommented = [line.strip() for line in table.lines.texts if line.strip()]
+    return bool(has_other_fields) or uncommented != written
+
+
+def _has_only_digits(texts: list[str]) -> bool:
+    """Whether lines hold nothing but digits and delimiters."""
+    return not "".join(texts).encode().translate(None, b"0123456789;\t|, ")
+
+
+def _plain_numbers(lines: fields.Lines) -> np.ndarray | None:
+    """Most tables hold nothing but digits, and NumPy reads those without a string for each."""
+    texts = [line.strip() for line in lines.texts]
+    if texts and all(texts) and _has_only_digits(texts):
         delimiter = fields.delimiter_of(texts)
         with suppress(ValueError, OverflowError):
             return np.loadtxt(
@@ -75,11 +92,13 @@ def _rows_and_columns(table: fields.Fields) -> tuple[np.ndarray, np.ndarray]:
     return rows, np.arange(1 if has_index else 0, width)
 
 
-def _require_one_grid(lines: list[Line]) -> None:
+def _require_one_grid(lines: fields.Lines) -> None:
     """Refuse rows that blank lines or comments divide into blocks of one height, like frames."""
-    starts = np.flatnonzero(np.diff([line.number for line in lines]) > 1) + 1
-    heights = np.diff([0, *starts, len(lines)])
-    if len(heights) > 1 and heights[0] > 1 and (heights[:-1] == heights[0]).all():
+    starts = np.flatnonzero(np.diff(lines.numbers) > 1) + 1
+    if not len(starts):
+        return
+    heights = np.diff([0, *starts, len(lines.numbers)])
+    if heights[0] > 1 and (heights[:-1] == heights[0]).all():
         is_cut_short = len(heights) > 2 and heights[-1] < heights[0]
         if heights[-1] == heights[0] or is_cut_short:
             raise LineError(
@@ -101,15 +120,16 @@ def _doubt(numbers: np.ndarray, lines: Iterable[str]) -> str | None:
 
 def _look_like_labels(first: np.ndarray, others: np.ndarray) -> bool:
     """Whether numbers count from 0 or 1, or go in even steps beyond all the `others`."""
-    steps = np.diff(first)
-    counts = first[0] in (0, 1) and (steps == 1).all()
+    steps = set((first[1:] - first[:-1]).tolist())
+    if len(steps) > 1 or 0 in steps:
+        return False
+    counts = first[0] in (0, 1) and steps <= {1}
     if counts and len(first) >= _SURELY_LABELS:
         return True
     excess = first.max() - np.fmax.reduce(others, axis=None)
     if len(first) < 3:
         return bool(counts and excess > 1)
-    is_even = steps[0] != 0 and (steps == steps[0]).all()
-    return bool(is_even and excess > (0 if counts else 1))
+    return bool(excess > (0 if counts else 1))
 
 
 def write(file: BinaryIO, pattern: Pattern) -> None:

@@ -11,7 +11,7 @@ from PIL import Image
 
 import cagpu as ca
 from cagpu.patterns.pattern import cropped
-from cagpu.patterns.reading import parse
+from cagpu.patterns.reading import has_comments, parse
 from tests import golly
 from tests.grids import GLIDER, assert_same, grid, soup
 from tests.rules.test_notations import damaged
@@ -318,3 +318,29 @@ def test_named_columns_that_hold_no_states_are_refused(read, text, cause):
 @pytest.mark.parametrize("text", ["0,1,0\n\n0,0,1\n\n1,1,1\n", "0,1,0\n0,0,1\n\n1,1,1\n,,\n"])
 def test_spacing_between_the_rows_of_one_grid(read, text):
     assert_same(read(text, "a.csv").cells, GLIDER)
+
+
+@pytest.mark.parametrize(
+    ("name", "bare", "remarked"),
+    [
+        ("a.rle", "x=3,y=1\n3o!\n", "#O A. Author\nx=3,y=1\n3o!\n"),
+        ("a.rle", "#CXRLE Gen=2\nx=3,y=1\n3o!\n\n", "#CXRLE Gen=2\nx=3,y=1\n3o! by A. Author\n"),
+        ("a.rle", "x=3,y=1\n3o\n!", "x=3,y=1\n3o!\n\nFound in 1970."),
+        ("a.rle", "x=3,y=1 3o!", "x=3,y=1 # a blinker\n3o!"),
+        ("a.rle", "x=3,y=1\n2o\no!", "x=3,y=1\n2o # and one more\no!"),
+        ("a.cells", ".O\nOO\n", "!Name: pre-block\n.O\nOO\n"),
+        ("a.cells", ".#\n##\n", "!Name: pre-block\n.#\n##\n"),
+        ("a.csv", "# states\n0,1,2,3\n1,1,0,0\n", "# states\n# of a run\n0,1,2,3\n1,1,0,0\n"),
+        ("a.csv", "1.0,0.0,\n\n1.0,1.0,\n", "1,0 # the top\n1,1\n"),
+        ("a.csv", '"1";"0"\n"1";"1"\n', "A title\n1;0\n1;1\n"),
+        ("a.csv", "1\t0\n1\t1\n", "north\t1\t0\nsouth\t1\t1\n"),
+    ],
+)
+def test_text_that_a_reader_passes_over_is_reported(tmp_path, name, bare, remarked):
+    path = tmp_path / name
+    path.write_text(bare)
+    cells = ca.read_pattern(path).cells
+    assert not has_comments(path)
+    path.write_text(remarked)
+    assert_same(ca.read_pattern(path).cells, cells)
+    assert has_comments(path)

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cagpu.patterns.series import Dialect, Series
+from tests.processes import python
 from tests.rules.test_notations import damaged
 
 NAN = np.nan
@@ -162,6 +163,7 @@ def test_a_blank_line_in_a_single_column_is_not_passed_over_in_silence(read):
         ["1'200.5", "1'300.5", "1'400.5"],
         ["-$5.00", "-$6.00", "$7.00"],
         ["12 km/h", "13 km/h", "14 km/h"],
+        ["12 \u00b5m", "13 \u03bcm", "14 \u03bcm"],
         ["#REF!", "#REF!", "#REF!"],
     ],
 )
@@ -226,3 +228,14 @@ def test_any_text_is_a_series_or_an_error_that_names_the_file(read, text, header
     except ValueError as error:
         is_sound = "x.csv: " in str(error)
     assert is_sound
+
+
+def test_a_table_without_dates_is_read_without_pandas(tmp_path):
+    (tmp_path / "x.csv").write_text("a;b\n1,5;n/a\n2;3\n")
+    script = """if True:
+        import pathlib, sys
+        from cagpu.patterns.series import Dialect, Series
+        series = Series(pathlib.Path(sys.argv[1]), Dialect())
+        print(series.values(series.channels, gaps=True).tolist(), "pandas" in sys.modules)
+    """
+    assert python("-c", script, tmp_path / "x.csv").stdout == "[[1.5, nan], [2.0, 3.0]] False\n"
