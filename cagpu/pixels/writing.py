@@ -1,5 +1,6 @@
 """PNG, GIF and MP4 files with exactly `scale` by `scale` pixels for each cell."""
 
+import math
 import shutil
 import subprocess
 import tempfile
@@ -7,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
@@ -46,11 +47,37 @@ def write_png(
     image.save(file, "PNG", pnginfo=chunks, compress_level=3)
 
 
+class PackedFrame:
+    """A copy of a 2-D grid, in as few bits a cell as its states need. NumPy can unpack it."""
+
+    def __init__(self, cells: np.ndarray) -> None:
+        self.shape = cells.shape
+        self._highest = int(cells.max())
+        bits = range(max(self._highest.bit_length(), 1))
+        self._planes = [np.packbits(cells & (1 << bit)) for bit in bits]
+
+    def max(self) -> int:
+        """Its highest state."""
+        return self._highest
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        size = math.prod(self.shape)
+        *lower_planes, highest_plane = self._planes
+        cells = np.unpackbits(highest_plane, count=size)
+        for plane in reversed(lower_planes):
+            cells += cells
+            cells += np.unpackbits(plane, count=size)
+        return cells.reshape(self.shape)
+
+
+Frame = np.ndarray | PackedFrame
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Movie:
     """Grids of one shape, with all that is needed to play them."""
 
-    frames: Sequence[np.ndarray] = field(repr=False)
+    frames: Sequence[Frame] = field(repr=False)
     colours: np.ndarray = field(repr=False)
     scale: int = 1
     fps: float = 20
@@ -78,13 +105,15 @@ class Movie:
         states = max(int(frame.max()) for frame in self.frames) + 1
         colours = self.colours[: max(states, 2)]
         note = _note(self.frames[0], colours, self.scale, frames=len(self.frames), every=self.every)
-        first = _rendered(self.frames[0], colours, self.scale)
-        header, _ = GifImagePlugin.getheader(first, info={"loop": 0, "comment": note.as_comment()})
+        info = {"loop": 0, "comment": note.as_comment()}
+        header, _ = GifImagePlugin.getheader(
+            _rendered(self.frames[0], colours, self.scale), info=info
+        )
         file.writelines(header)
+        pause = 1000 / self.fps
         # Frame by frame, since Pillow's `save` would merge frames that look alike.
         for frame in self.frames:
-            image = _rendered(frame, colours, self.scale)
-            file.writelines(GifImagePlugin.getdata(image, duration=1000 / self.fps))
+            file.writelines(GifImagePlugin.getdata(_enlarged(frame, self.scale), duration=pause))
         file.write(b";")
 
     def _write_mp4(self, file: BinaryIO) -> None:
@@ -138,19 +167,28 @@ def _ffmpeg() -> str:
     return FFMpegWriter.bin_path()
 
 
-def _note(cells: np.ndarray, colours: np.ndarray, scale: int, **facts: Any) -> Note:
+def _note(cells: Frame, colours: np.ndarray, scale: int, **facts: Any) -> Note:
     rows, columns = cells.shape
     return Note(scale=int(scale), shape=(rows, columns), palette=colours.tobytes().hex(), **facts)
 
 
-def _rendered(cells: np.ndarray, colours: np.ndarray, scale: int) -> Any:
+def _rendered(cells: Frame, colours: np.ndarray, scale: int) -> Any:
     """Make a Pillow image of a 2-D grid, whose palette indices are the states."""
-    from PIL import Image
-
     height, width = (length * check_int("scale", scale, 1) for length in cells.shape)
     require_memory(
         backend_of(), height * width, f"A picture of {width} x {height} pixels", "Lower the scale."
     )
-    image = Image.fromarray(np.ascontiguousarray(cells))
+    image = _enlarged(cells, scale)
     image.putpalette(colours.tobytes())
-    return image.resize((width, height), Image.Resampling.NEAREST) if scale > 1 else image
+    return image
+
+
+def _enlarged(cells: Frame, scale: int) -> Any:
+    """Make a Pillow image without a palette, whose pixels hold the states."""
+    from PIL import Image
+
+    height, width = cells.shape
+    pixels = np.ascontiguousarray(cells, np.uint8)
+    image = Image.frombuffer("L", (width, height), cast(bytes, pixels))
+    size = (width * scale, height * scale)
+    return image.resize(size, Image.Resampling.NEAREST) if scale > 1 else image

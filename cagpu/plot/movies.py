@@ -15,7 +15,7 @@ from cagpu.files import PathLike
 from cagpu.outputs import UnwritableError, require_writable, writing
 from cagpu.pixels.html import COMFORTABLE, image_tag
 from cagpu.pixels.views import View, colours_for, view_of
-from cagpu.pixels.writing import MOVIE_SUFFIXES, Movie, write_png
+from cagpu.pixels.writing import MOVIE_SUFFIXES, Movie, PackedFrame, write_png
 
 _NUMBER_FIELD = re.compile(r"\{(?::(\d{1,2})d?)?\}")
 
@@ -60,7 +60,7 @@ def animation(
     """
     views = _frames_of(frames, window)
     movie = Movie(
-        frames=[np.array(view.cells()) for view in views],  # copies, since it is drawn later
+        frames=[PackedFrame(view.cells()) for view in views],  # copies, since it is drawn later
         colours=colours_for(palette, views),
         scale=max(1, COMFORTABLE // max(views[0].shape)) if scale is None else scale,
         fps=fps,
@@ -105,6 +105,8 @@ def export(
         raise ValueError(f"{path}: end the name in .png, .gif or .mp4.")
     elif _NUMBER_FIELD.search(path.name):
         views = _frames_of(cells, window)
+        for view in views:  # checks the cells, before any file is touched
+            view.count_states()
         colours = colours_for(palette, views)
         for index, name in enumerate(_numbered_paths(path, len(views))):
             with writing(name) as file:
@@ -133,8 +135,6 @@ def _frames_of(frames: Any, window: Any) -> list[View]:
     views = [view_of(frame, window) for frame in frames]
     if len({view.shape for view in views}) != 1:
         raise ValueError("An animation needs one frame or more, all of one shape.")
-    for view in views:  # checks the cells, before any file is touched
-        view.count_states()
     return views
 
 

@@ -161,3 +161,12 @@ def test_a_colour_bar_shows_the_states():
     low, high = bar.ax.get_ylim()
     assert [tick for tick in bar.get_ticks() if low <= tick <= high] == [0, 1, 2, 3]
     assert_same(bar.mappable.to_rgba(np.arange(4), bytes=True)[:, :3], COLOURS)
+
+
+@pytest.mark.parametrize("states", [1, 2, 3, 17, 256])
+def test_an_animation_keeps_its_frames_as_they_were(states):
+    frames = np.random.default_rng(states).integers(0, states, (3, 7, 5), np.uint8)
+    expected = ca.plot.palette()[frames.transpose(0, 2, 1)]
+    animation = ca.plot.animation(frames.transpose(0, 2, 1), scale=1)
+    frames[:] = 9
+    assert_same(frames_in(io.BytesIO(animation.gif)), expected)
