@@ -1,9 +1,8 @@
 """`Batch`: what all measures of grids share. It checks them, counts in them, and shapes results."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,11 +15,13 @@ from cagpu_backends.tensors import tensor_device
 # Patterns are counted in a table up to this size, and in tables of so many entries at once.
 _MOST_BINS = 1 << 16
 _MOST_COUNTS = 1 << 22
+# NumPy counts so many cells in less time than it takes to start a kernel.
+_FEW_CELLS = 1 << 12
 _ODD = 0x9E3779B97F4A7C15
 
 
 class Batch:
-    """Checked grids, as `cells[member, *space]`. Get one from `batch_of`."""
+    """Checked grids, as `cells[member, *space]`. In a `with` block, their device is current."""
 
     def __init__(self, grid: Any, ndim: int | None) -> None:
         self.backend, self._tensor_device = backend_of(grid), tensor_device(grid)
@@ -31,9 +32,17 @@ class Batch:
                 f"grid has shape {cells.shape}, too few axes for {max(self.ndim, 1)} of space."
             )
         self.batch, self.space = cells.shape[: -self.ndim], cells.shape[-self.ndim :]
+        self.size = math.prod(self.space)
         with self.backend.active():
             self.cells = cells.reshape(-1, *self.space)
-        self.size = math.prod(self.space)
+
+    def __enter__(self) -> Self:
+        self._on_device = self.backend.active()
+        self._on_device.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._on_device.__exit__(*error)
 
     def result(self, values: np.ndarray) -> Any:
         """Give `values[member, ...]` the batch's axes, and the grid's kind of array."""
@@ -44,7 +53,7 @@ class Batch:
 
     def count(self, mask: Array) -> np.ndarray:
         """For each member, the cells at which a mask like `cells` is true."""
-        return tally(self.backend, mask, 2)[:, 1]
+        return self._tally(mask, 2)[:, 1]
 
     def neighbours(self, offset: Sequence[int]) -> Array:
         """An array like `cells` with each cell's neighbour at an offset, on a torus."""
@@ -82,15 +91,13 @@ class Batch:
             labels = labels * states + array
         at_once = max(1, _MOST_COUNTS // bins)
         parts = (labels[start : start + at_once] for start in range(0, len(labels), at_once))
-        return np.concatenate([_bits(tally(self.backend, part, bins)) for part in parts])
+        return np.concatenate([_bits(self._tally(part, bins)) for part in parts])
 
-
-@contextmanager
-def batch_of(grid: Any, ndim: int | None) -> Iterator[Batch]:
-    """A context with the checked grids, in which their device is the current one."""
-    batch = Batch(grid, ndim)
-    with batch.backend.active():
-        yield batch
+    def _tally(self, labels: Array, bins: int) -> np.ndarray:
+        """Count the labels below `bins` in each of `labels[member, ...]`, as `[member, label]`."""
+        if self.backend.is_host and len(labels) == 1 and labels.size <= _FEW_CELLS:
+            return np.bincount(labels.ravel(), minlength=bins)[None]
+        return tally(self.backend, labels, bins)
 
 
 def _sparse_counts(arrays: Sequence[np.ndarray]) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cagpu.arrays import check_int
-from cagpu.measures.batches import Batch, batch_of
+from cagpu.measures.batches import Batch
 from cagpu.rules.checks import checked_offsets
 from cagpu.symmetry.maps import representatives
 from cagpu.symmetry.scores import Scorer
@@ -28,7 +28,7 @@ def population(grid: Any, *, ndim: int | None = None) -> Any:
     -------
     int, or array of shape `batch`
     """
-    with batch_of(grid, ndim) as batch:
+    with Batch(grid, ndim) as batch:
         return batch.result(batch.count(batch.cells != 0))
 
 
@@ -45,7 +45,7 @@ def density(grid: Any, *, ndim: int | None = None) -> Any:
     -------
     float, or array of shape `batch`
     """
-    with batch_of(grid, ndim) as batch:
+    with Batch(grid, ndim) as batch:
         return batch.result(batch.count(batch.cells != 0) / batch.size)
 
 
@@ -62,7 +62,7 @@ def activity(before: Any, after: Any, *, ndim: int | None = None) -> Any:
     -------
     float, or array of shape `batch`
     """
-    with batch_of(before, ndim) as batch:
+    with Batch(before, ndim) as batch:
         return batch.result(batch.count(batch.cells != batch.like(after)) / batch.size)
 
 
@@ -84,7 +84,7 @@ def entropy(grid: Any, *, ndim: int | None = None) -> Any:
     >>> entropy([0, 0, 1, 2])
     1.5
     """
-    with batch_of(grid, ndim) as batch:
+    with Batch(grid, ndim) as batch:
         return batch.result(batch.entropy(batch.cells))
 
 
@@ -103,7 +103,7 @@ def block_entropy(grid: Any, size: int = 2, *, ndim: int | None = None) -> Any:
     -------
     float, or array of shape `batch`
     """
-    with batch_of(grid, ndim) as batch:
+    with Batch(grid, ndim) as batch:
         if check_int("size", size, 1) ** batch.ndim > 256:
             raise ValueError(f"size is {size}, but a block has 256 cells at most.")
         return batch.result(
@@ -127,7 +127,7 @@ def mean_information_gain(grid: Any, offset: Any = None, *, ndim: int | None = N
     -------
     float, or array of shape `batch`
     """
-    with batch_of(grid, ndim) as batch:
+    with Batch(grid, ndim) as batch:
         return batch.result(_with_neighbour(batch, offset) - batch.entropy(batch.cells))
 
 
@@ -150,7 +150,7 @@ def mutual_information(
     -------
     float, or array of shape `batch`
     """
-    with batch_of(grid, ndim) as batch:
+    with Batch(grid, ndim) as batch:
         if other is None:
             separate, joint = 2 * batch.entropy(batch.cells), _with_neighbour(batch, offset)
         elif offset is None:
@@ -183,7 +183,7 @@ def compressed_size(grid: Any, *, ndim: int | None = None) -> Any:
     -------
     int, or array of shape `batch`
     """
-    with batch_of(grid, ndim) as batch:
+    with Batch(grid, ndim) as batch:
         sizes = [_deflated_size(cells) for cells in batch.backend.to_numpy(batch.cells)]
         return batch.result(np.array(sizes))
 
@@ -211,7 +211,7 @@ def symmetry(grid: Any, kind: str = "point", *, ndim: int | None = None) -> Any:
     -------
     float, or array of shape `batch`
     """
-    with batch_of(grid, ndim) as batch:
+    with Batch(grid, ndim) as batch:
         if batch.ndim > 2:
             raise ValueError(f"Symmetry is measured in one or two dimensions, not {batch.ndim}.")
         grids = batch.cells.reshape(len(batch.cells), -1, batch.space[-1])
@@ -244,5 +244,5 @@ def bounding_box(grid: Any, *, ndim: int | None = None) -> Any:
     -------
     int array of shape (*batch, ndim, 2)
     """
-    with batch_of(grid, ndim) as batch:
+    with Batch(grid, ndim) as batch:
         return batch.result(live_spans(batch.backend, batch.cells))

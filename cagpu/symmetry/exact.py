@@ -142,25 +142,26 @@ def symmetry_group(grid: Any, *, boundary: str = "open") -> Any:
 
     # For each map, whether it holds about the middle of the box, or about each centre of the torus.
     holds: dict[str, Any]
-    is_uniform = cells.min() == cells.max()  # and so without scores
-    if boundary == "open" or is_uniform:
+    if boundary == "open" or cells.min() == cells.max():  # a uniform torus has no scores
         box = cropped(cells)[0]
         holds = {name: _equals_its_image(box, map_) for name, map_ in MAPS.items()}
     else:
         holds = {name: _exact_centres(cells, name) for name in MAPS}
 
     mirrors = int(np.max(sum(holds[name] for name in MIRRORS)))
-    if mirrors < 4 and np.any(holds["quarter_turn"]):
+    if mirrors < 4 and np.count_nonzero(holds["quarter_turn"]):
         return "C4"
     if mirrors:
         return f"D{mirrors}"
-    return "C2" if np.any(holds["point"]) else "C1"
+    return "C2" if np.count_nonzero(holds["point"]) else "C1"
 
 
 def _equals_its_image(box: np.ndarray, map_: Map) -> bool:
     row_sign, column_sign = map_.signs
     swapped = box.T if map_.swaps else box
-    return np.array_equal(box, swapped[::row_sign, ::column_sign])
+    image = swapped[::row_sign, ::column_sign]
+    # Most boxes differ from an image in their first row already.
+    return box[0].tobytes() == image[0].tobytes() and np.array_equal(box, image)
 
 
 def _exact_centres(torus: np.ndarray, name: str) -> np.ndarray | bool:

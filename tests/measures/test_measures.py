@@ -219,3 +219,12 @@ def test_watching_can_be_quiet(monkeypatch, capsys):
         assert bool(capsys.readouterr().err) == progress
         sim.advance_until("extinct", 3, progress=progress)
         assert bool(capsys.readouterr().err) == progress
+
+
+@pytest.mark.parametrize("side", [64, 65])
+def test_grids_are_counted_alike_on_both_sides_of_the_size_for_a_kernel(backend, side):
+    cells = soup((side, side), 3)
+    shares = np.unique(cells, return_counts=True)[1] / cells.size
+    assert ca.measures.population(backend.asarray(cells)) == np.count_nonzero(cells)
+    entropy = ca.measures.entropy(backend.asarray(cells))
+    assert entropy == pytest.approx(-(shares * np.log2(shares)).sum())
