@@ -113,7 +113,9 @@ class Movie:
         pause = 1000 / self.fps
         # Frame by frame, since Pillow's `save` would merge frames that look alike.
         for frame in self.frames:
-            file.writelines(GifImagePlugin.getdata(_enlarged(frame, self.scale), duration=pause))
+            chunks = GifImagePlugin.getdata(_enlarged(frame, self.scale), duration=pause)
+            file.writelines(chunks)
+            chunks.clear()  # Pillow holds the list in a cycle, until garbage is next collected
         file.write(b";")
 
     def _write_mp4(self, file: BinaryIO) -> None:
