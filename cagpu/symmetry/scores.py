@@ -178,27 +178,29 @@ class Scorer:
         cells = box.area
         # Any other map takes its box onto itself.
         box_may_move = map_.swaps and not self.periodic
-        equal_pairs = self._equal_pairs(box, images if box_may_move else box)
+        equal_pairs = self._equal_pairs(box, images if box_may_move else box, cells)
         return _Comparison(
             cells=cells,
             moving_cells=cells - boxes.fixed_cells(backend, map_, centres, box),
             chance=equal_pairs / backend.xp.maximum(cells, 1) ** 2,
         )
 
-    def _equal_pairs(self, box: boxes.Box, images: boxes.Box) -> Array:
+    def _equal_pairs(self, box: boxes.Box, images: boxes.Box, area: Array) -> Array:
         """The ways to take a cell from each of two boxes of one area, both in the same state."""
         backend, margin = self.backend, self._margin
         pairs = 0
         # The first state is not counted: it has the cells that the others leave.
-        left_in_box = left_in_images = box.area
+        left_in_box = left_in_images = area
         for state in np.flatnonzero(self.tally.any(axis=0)).tolist()[1:]:
             table = boxes.summed_areas(backend, self._padded == state)
-            in_box = in_images = boxes.sum_in_box(backend, table, box, margin)
-            if images is not box:
-                in_images = boxes.sum_in_box(backend, table, images, margin)
-            pairs = pairs + in_box * in_images
+            in_box = boxes.sum_in_box(backend, table, box, margin)
             left_in_box = left_in_box - in_box
-            left_in_images = left_in_images - in_images
+            if images is box:
+                in_images, left_in_images = in_box, left_in_box
+            else:
+                in_images = boxes.sum_in_box(backend, table, images, margin)
+                left_in_images = left_in_images - in_images
+            pairs += in_box * in_images
         return pairs + left_in_box * left_in_images
 
 
