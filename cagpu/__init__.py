@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 from cagpu.arrays import asarray, to_numpy
 from cagpu.evolution.functions import evolve, history
 from cagpu.evolution.soups import random_grid
-from cagpu.patterns.pattern import Pattern
 from cagpu.rules import elementary
 from cagpu.rules.resolve import rule
 from cagpu.rules.rule import Rule
-from cagpu.simulation import Simulation
 
 if TYPE_CHECKING:
     from cagpu import measures, plot, tasks
     from cagpu.identification.identify import identify
+    from cagpu.patterns.pattern import Pattern
     from cagpu.patterns.reading import read_pattern
     from cagpu.patterns.writing import write_pattern
     from cagpu.reservoir import encoders
     from cagpu.reservoir.model import ReCA
+    from cagpu.simulation import Simulation
     from cagpu.sweeps import families
     from cagpu.sweeps.checks import Soup
     from cagpu.sweeps.gallery import sweep_gallery
@@ -59,6 +59,8 @@ __all__ = [
 
 # Imported on first use, which keeps `import cagpu` quick.
 _HOMES = {
+    "Pattern": "patterns.pattern",
+    "Simulation": "simulation",
     "Soup": "sweeps.checks",
     "families": "sweeps",
     "sweep": "sweeps.sweep",

@@ -24,6 +24,7 @@ from cagpu_backends.layout import Layout, ceil_div, round_up
 from cagpu_backends.operations import Offset
 
 # Kernels read, and ignore, so many reaches before the first grid, and elements after the last.
+# Three reaches are the ghost rows, and the two over which a walk warms up before the first output.
 _REACHES_BEFORE = 3
 _ELEMENTS_AFTER = 256
 # Buffers that lie one after another are all aligned if their size is a multiple of this.
@@ -58,6 +59,8 @@ class Padding:
         The rows of a grid that hold real elements, and the rows of ghosts at each end.
     span : int
         The length of a row from its first real element to its last.
+    indent : int
+        The ghosts that lie before a row's first real element.
     pitch : int
         The distance from one row to the next.
     strides : tuple of int
@@ -71,11 +74,11 @@ class Padding:
     def __init__(self, layout: Layout, reach: Offset, lanes: int) -> None:
         self.layout = layout
         planes, groups, *space = layout.elements
-        ghosts, extents = _padded_axes(layout, reach)
+        self._ghosts, self._extents = ghosts, extents = _padded_axes(layout, reach)
 
-        # The strides of the axes within a row, and the ghosts before a row's first real element.
+        # The strides of the axes within a row.
         row_strides = [math.prod(extents[axis + 1 :]) for axis in range(1, len(space))]
-        indent = _flat_index(ghosts[1:], row_strides)
+        self.indent = indent = _flat_index(ghosts[1:], row_strides)
         if len(space) == 1:
             self.rows = ceil_div(space[0], lanes)
             self.ghost_rows = ceil_div(ghosts[0], lanes)
@@ -92,27 +95,30 @@ class Padding:
         plane_stride = groups * group_stride
         self.strides = (plane_stride, group_stride, *space_strides)
 
-        # A walk warms up on rows before the first, and may reach twice to the left of them.
+        # As it warms up, a walk may also read two indents to the left.
         rows_before = _REACHES_BEFORE * self.ghost_rows
         self.origin = rows_before * self.pitch + round_up(2 * indent, lanes)
         end = self.origin + planes * plane_stride + indent
         self.size = round_up(end + _ELEMENTS_AFTER, _ALIGNMENT)
 
-        self.fills = []
-        for axis in reversed(range(len(space))):
-            per_element = layout.cells_per_element[axis + 1]
-            moves = ghost_moves(layout.shape[axis], reach[axis], layout.boundary[axis], per_element)
-            # A move copies the ghosts of other axes too. So go back to the row's first ghost, and
-            # then on to the first real index along this axis alone.
-            leading_ghosts = ghosts[axis] * space_strides[axis] if axis > 0 else 0
-            fill = Fill(
-                moves,
-                start=-indent + leading_ghosts,
-                size=space_strides[axis],
-                repeats=math.prod(extents[1:axis]),
-                stride=self.strides[axis + 1],  # that of the axis before
-            )
-            self.fills.append(fill)
+        self.fills = [self._fill(axis, reach[axis]) for axis in reversed(range(len(space)))]
+
+    def _fill(self, axis: int, reach: int) -> Fill:
+        """How to fill `reach` ghost cells at both ends of a space axis."""
+        layout = self.layout
+        _, *units = layout.cells_per_element
+        _, group_stride, *space_strides = self.strides
+        outer_strides = [group_stride, *space_strides]  # for each axis, that of the one before
+        # A move copies the ghosts of other axes too. So go back to the row's first ghost, and
+        # then on to the first real index along this axis alone.
+        leading_ghosts = self._ghosts[axis] * space_strides[axis] if axis > 0 else 0
+        return Fill(
+            ghost_moves(layout.shape[axis], reach, layout.boundary[axis], units[axis]),
+            start=leading_ghosts - self.indent,
+            size=space_strides[axis],
+            repeats=math.prod(self._extents[1:axis]),
+            stride=outer_strides[axis],
+        )
 
     def interior(self, xp: Any, buffers: Any) -> Any:
         """View the real elements of `(n, size)` buffers as `(planes, n, groups, *space)`."""

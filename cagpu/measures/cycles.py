@@ -103,15 +103,15 @@ def cycles_of(
         raise ValueError(
             "A cycle needs a deterministic rule that, if unbounded, leaves empty space empty."
         )
-    count = len(spec.members)
-    found = Cycle(
-        np.full(count, np.nan), np.full((count, spec.ndim), np.nan), np.full(count, np.nan)
-    )
+    found = _unknown_cycles(spec)
+    everyone = np.arange(len(spec.members))
     # On the plane, each member needs a box of its own to show how it has moved.
-    for members in np.split(np.arange(count), count if spec.unbounded_axes else 1):
-        periods, moves = _periods(spec.select(members), state.select(members), steps, longest)
-        found.period[members], found.displacement[members] = periods, moves
-        if with_transients and len(cycling := members[~np.isnan(periods)]):
+    for members in everyone[:, None] if spec.unbounded_axes else [everyone]:
+        own = _periods(spec.select(members), state.select(members), steps, longest)
+        found.period[members] = own.period
+        found.displacement[members] = own.displacement
+        cycling = members[~np.isnan(own.period)]
+        if with_transients and len(cycling):
             found.transient[cycling] = _transients(
                 spec.select(cycling),
                 state.select(cycling),
@@ -122,9 +122,17 @@ def cycles_of(
     return found
 
 
-def _periods(
-    spec: RunSpec, first: State, steps: int, longest: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _unknown_cycles(spec: RunSpec) -> Cycle:
+    """Flat arrays for a run's members, full of NaN, which stands for no cycle."""
+    members = len(spec.members)
+    return Cycle(
+        period=np.full(members, np.nan),
+        displacement=np.full((members, spec.ndim), np.nan),
+        transient=np.full(members, np.nan),
+    )
+
+
+def _periods(spec: RunSpec, first: State, steps: int, longest: int) -> Cycle:
     """Advance, and then compare the cells with each later generation of equal population."""
     scout = universe_for(spec, first)
     pacing.advance(scout, steps)
@@ -134,31 +142,29 @@ def _periods(
     populations = record(scout, {"n": "population"}, generations, progress=False)["n"]
     # Blocks recur only after an even number of steps, and an even number of cells away.
     block_sides = spec.for_members([rule.update.block_side for rule in spec.rules])
-    may_recur = (populations == populations[0]) & (
-        np.arange(longest + 1)[:, None] % block_sides == 0
-    )
-    periods, moves = (
-        np.full(len(block_sides), np.nan),
-        np.full((len(block_sides), spec.ndim), np.nan),
-    )
+    is_in_phase = np.arange(longest + 1)[:, None] % block_sides == 0
+    may_recur = (populations == populations[0]) & is_in_phase  # `[lag, member]`
+
+    found = _unknown_cycles(spec)
     follower = universe_for(spec, start)
-    for count in (1 + np.flatnonzero(may_recur[1:].any(axis=1))).tolist():
-        members = np.flatnonzero(may_recur[count] & np.isnan(periods))
+    for lag in (1 + np.flatnonzero(may_recur[1:].any(axis=1))).tolist():
+        members = np.flatnonzero(may_recur[lag] & np.isnan(found.period))
         if len(members):
-            pacing.advance(follower, start.generation + count - follower.generation)
+            pacing.advance(follower, start.generation + lag - follower.generation)
             later = follower.state().select(members)
-            moves[members] = _moves(spec, start.select(members), later, block_sides[members])
-            periods[members[~np.isnan(moves[members, 0])]] = count
-    return periods, moves
+            moves = _moves(spec, start.select(members), later, block_sides[members])
+            found.displacement[members] = moves
+            found.period[members[~np.isnan(moves[:, 0])]] = lag
+    return found
 
 
 def _moves(spec: RunSpec, before: State, after: State, block_sides: np.ndarray) -> np.ndarray:
     """For each member, the shortest move that turns one state into the other, or NaN."""
-    moves = np.full((len(block_sides), spec.ndim), np.nan)
+    moves = np.full((before.cells.shape[0], spec.ndim), np.nan)
     if before.cells.shape != after.cells.shape:
         return moves
     first, second = before.cells.read_all(), after.cells.read_all()
-    is_equal = spec.backend.to_numpy((first == second).reshape(len(block_sides), -1).all(axis=1))
+    is_equal = spec.backend.to_numpy((first == second).reshape(len(moves), -1).all(axis=1))
     moves[is_equal] = 0
     wraps = np.equal(spec.boundary, "periodic")
     others = np.flatnonzero(~is_equal & wraps.any())
@@ -174,7 +180,10 @@ def _moves(spec: RunSpec, before: State, after: State, block_sides: np.ndarray) 
 
 
 def _matching_rolls(spec: RunSpec, before: Array, after: Array) -> np.ndarray:
-    """`[member, *roll]`: whether rolling each grid so far makes it the later one."""
+    """`[member, *roll]`: whether rolling each grid so far makes it the later one.
+
+    One cross-correlation, by FFT, tries all rolls at once.
+    """
     space, axes = before.shape[1:], tuple(range(1, before.ndim))
     with spec.backend.fft() as fft:
         first, second = before.astype(np.float64), after.astype(np.float64)
@@ -184,12 +193,14 @@ def _matching_rolls(spec: RunSpec, before: Array, after: Array) -> np.ndarray:
         return spec.backend.to_numpy(squares - 2 * fft.irfftn(spectrum, space, axes) < 0.5)
 
 
-def _shortest(matches: np.ndarray, wraps: np.ndarray, side: int) -> Any:
-    """The shortest matching roll along the axes that wrap, by multiples of `side`."""
+def _shortest(matches: np.ndarray, wraps: np.ndarray, side: int) -> np.ndarray:
+    """The shortest matching roll along the axes that wrap, by multiples of `side`; or NaNs."""
     half = np.array(matches.shape) // 2
     rolls = (np.argwhere(matches) + half) % matches.shape - half
     rolls = rolls[((rolls % side == 0) & ((rolls == 0) | wraps)).all(axis=1)]
-    return rolls[np.square(rolls).sum(axis=1).argmin()] if len(rolls) else np.nan
+    if not len(rolls):
+        return np.full(matches.ndim, np.nan)
+    return rolls[np.square(rolls).sum(axis=1).argmin()]
 
 
 def _transients(

@@ -1,6 +1,5 @@
 """Find the rule that some text, a number or a file stands for."""
 
-import difflib
 import os
 import re
 import reprlib
@@ -163,6 +162,8 @@ def _from_name(name: str, beside: Sequence[Path]) -> Rule:
 
 
 def _why_unknown(name: str) -> str:
+    import difflib
+
     if name.endswith(("super", "investigator")):
         return "Golly's Super and Investigator rules are not supported; History is"
     known = [*named.NOTATIONS, *named.MODELS]

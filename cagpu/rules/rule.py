@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -310,6 +309,8 @@ class Rule:
         return f"<{self.ndim}-D {kind} of {self.states} states on {len(self.offsets)} cells>"
 
     def _repr_html_(self) -> str:
+        import html
+
         title = html.escape(self.notation or "A rule without a notation")
         facts = f"{self.ndim}-D, {self.states} states, {len(self.offsets):,} cells"
         if self.is_random:
