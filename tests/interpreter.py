@@ -13,7 +13,12 @@ MEANINGS = {
     "add": lambda a, b: a + b,
     "sub": lambda a, b: a - b,
     "mul": lambda a, b: a * b,
+    "div": lambda a, b: a // b,
     "min": np.minimum,
+    "to_real": lambda a: a.view(np.int32).astype(np.float32).view(np.uint32),
+    "to_whole": lambda a: a.view(np.float32).astype(np.int32),
+    "as_real": lambda a: a,
+    "as_bits": lambda a: a,
     "eq": lambda a, b: a == b,
     "lt": lambda a, b: a < b,
     "select": lambda condition, a, b: np.where(condition, a, b),
@@ -54,6 +59,16 @@ def interpret(
                 value = tables[detail.number][given[0]]
             case "read":
                 value = tables[detail.number][coordinates[0] + given[0]]
+            case "real":
+                value = getattr(np, detail)(*(each.view(np.float32) for each in given))
+                value = value if value.dtype == bool else value.view(np.uint32)
+            case "repeat":
+                state, constants = np.split(given, [len(detail.body.outputs)])
+                for number in range(detail.most_rounds):
+                    state = interpret(
+                        detail.body, shape, planes=state, scalars=constants, step=number
+                    )
+                value = state[0]
             case name:
                 value = MEANINGS[name](*given)
         values.append(np.broadcast_to(value, shape).astype(np.uint32))

@@ -18,6 +18,8 @@ class Type(Enum):
     """An unsigned number of 32 bits, or one bit of each of 32 cells."""
     BOOL = "bool"
     """0 or 1."""
+    F32 = "f32"
+    """A real number of 32 bits."""
 
 
 class Table(NamedTuple):
@@ -35,6 +37,22 @@ class Placed(NamedTuple):
     offset: Offset
 
 
+class Loop(NamedTuple):
+    """What a REPEAT does. Its first operands are a state, and the others are constants.
+
+    In each round the `body`, a `Program`, reads the state as its planes, the constants as its
+    scalars and the round as its step. Its outputs are the next state. The first value of the state
+    is the result. Once the last is 0, the result must stay as it is, so that the loop can stop.
+    """
+
+    body: Any
+    most_rounds: int
+    usual_rounds: int
+
+    def __str__(self) -> str:
+        return f"({self.most_rounds} rounds of {len(self.body.instructions)} instructions)"
+
+
 class Op(Enum):
     """An operation. Its value is its name in a printed program."""
 
@@ -46,6 +64,7 @@ class Op(Enum):
     GROUP = "group"  # its index along the batch
     STEP = "step"  # the steps since the call began
     INSIDE = "inside"  # ones in the bits that lie within the grid along an axis
+    SUM = "sum"  # one of the program's wide sums, around the element
     # Other places.
     SHIFT = "shift"  # its operand, as it is at an offset from here
     GATHER = "gather"  # a table's entry at an index, which must be in range
@@ -62,11 +81,19 @@ class Op(Enum):
     ADD = "add"
     SUB = "sub"
     MUL = "mul"
+    DIV = "div"  # by anything but 0
     MIN = "min"
+    # Real numbers.
+    REAL = "real"  # one of the `REAL_FUNCTIONS`
+    TO_REAL = "to_real"  # the real that is nearest to a number in two's complement
+    TO_WHOLE = "to_whole"  # the reverse, towards 0. Beyond 32 bits it gives anything
+    AS_REAL = "as_real"  # the same bits, as an F32
+    AS_BITS = "as_bits"  # the same bits, as a U32
     # Choices.
     EQ = "eq"
     LT = "lt"
     SELECT = "select"  # the second operand if the first is 1, or else the third
+    REPEAT = "repeat"  # see `Loop`
     # What `walk.schedule` puts in the place of SHIFT.
     PREVIOUS = "previous"  # its operand as it was one row earlier
     FUNNEL = "funnel"  # 32 bits of two words, the low one first, from some bit on
@@ -78,7 +105,8 @@ class Op(Enum):
 class Signature(NamedTuple):
     """The number of an operation's operands, and the name and class of its fixed detail, if any."""
 
-    operands: int
+    operands: int | None
+    """None if the detail decides."""
     detail_name: str | None = None
     detail_class: Any = type(None)
 
@@ -92,6 +120,10 @@ SIGNATURES = {
     Op.GROUP: Signature(0),
     Op.STEP: Signature(0),
     Op.INSIDE: Signature(0, "axis", int | Placed),
+    Op.SUM: Signature(0, "number", int | Placed),
+    Op.REAL: Signature(None, "function", str),
+    **dict.fromkeys((Op.TO_REAL, Op.TO_WHOLE, Op.AS_REAL, Op.AS_BITS), Signature(1)),
+    Op.REPEAT: Signature(None, "loop", Loop),
     Op.SHIFT: Signature(1, "offset", tuple),
     Op.GATHER: Signature(1, "table", Table),
     Op.READ: Signature(1, "table", Table),
@@ -113,8 +145,24 @@ OPERATORS: dict[Op, Callable[..., Any]] = {
     Op.MUL: operator.mul,
     Op.SHL: operator.lshift,
     Op.SHR: operator.rshift,
+    Op.AS_REAL: lambda bits: bits,  # backends keep every value as 32 bits
+    Op.AS_BITS: lambda bits: bits,
 }
 """The operations that Python has, for a backend whose values overload them."""
+
+REAL_COMPARISONS = ("less", "less_equal", "equal")
+REAL_FUNCTIONS = {
+    **dict.fromkeys(("add", "subtract", "multiply", "divide", "fmod", "power"), 2),
+    **dict.fromkeys(("arctan2", "hypot", "copysign", *REAL_COMPARISONS), 2),
+    **dict.fromkeys(("fabs", "floor", "ceil", "trunc", "rint", "sqrt", "cbrt"), 1),
+    **dict.fromkeys(("exp", "exp2", "expm1", "log", "log2", "log10", "log1p"), 1),
+    **dict.fromkeys(("sin", "cos", "tan", "arcsin", "arccos", "arctan"), 1),
+    **dict.fromkeys(("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"), 1),
+}
+"""The number of operands of each, by its name in NumPy."""
+TAKE_REALS = frozenset((Op.REAL, Op.TO_WHOLE, Op.AS_BITS))
+MOVES = frozenset((Op.SHIFT, Op.SELECT, Op.PREVIOUS, Op.LANE))
+"""The operations that pass on a value of any type."""
 
 _COMPARISONS = frozenset((Op.EQ, Op.LT))
 _KEEP_BOOL = frozenset((Op.AND, Op.OR, Op.XOR, Op.SELECT, Op.PREVIOUS, Op.LANE))
@@ -124,9 +172,18 @@ def result_type(op: Op, operands: Sequence[Type], detail: Any) -> Type:
     """The type of an operation's value, given those of its operands."""
     if op in _COMPARISONS or (op is Op.CONSTANT and detail <= 1):
         return Type.BOOL
+    if op is Op.REAL:
+        return Type.BOOL if detail in REAL_COMPARISONS else Type.F32
+    if op in (Op.TO_REAL, Op.AS_REAL) or (op in MOVES and Type.F32 in operands):
+        return Type.F32
     if op in _KEEP_BOOL and Type.U32 not in operands:
         return Type.BOOL
     return Type.U32
+
+
+def c_name(function: str) -> str:
+    """What C's library calls the float32 form of one of the `REAL_FUNCTIONS`."""
+    return function.replace("arc", "a").replace("power", "pow") + "f"
 
 
 def moved(offset: Offset, by: Offset) -> Offset:

@@ -26,7 +26,9 @@ from cagpu_backends.operations import Offset
 # Kernels read, and ignore, so many reaches before the first grid, and elements after the last.
 # Three reaches are the ghost rows, and the two over which a walk warms up before the first output.
 _REACHES_BEFORE = 3
-_ELEMENTS_AFTER = 256
+_ELEMENTS_AFTER = 224
+MOST_STRAY_WORDS = 32
+"""The most `words_beyond_reach` that a program may have."""
 # Buffers that lie one after another are all aligned if their size is a multiple of this.
 _ALIGNMENT = 64
 # Rows that lie a multiple of so many bytes apart compete for a few sets of the cache.
@@ -97,7 +99,7 @@ class Padding:
 
         # As it warms up, a walk may also read two indents to the left.
         rows_before = _REACHES_BEFORE * self.ghost_rows
-        self.origin = rows_before * self.pitch + round_up(2 * indent, lanes)
+        self.origin = rows_before * self.pitch + round_up(2 * indent + MOST_STRAY_WORDS, lanes)
         end = self.origin + planes * plane_stride + indent
         self.size = round_up(end + _ELEMENTS_AFTER, _ALIGNMENT)
 

@@ -18,11 +18,13 @@ from typing import Any
 
 from cagpu_backends.operations import ONES, Offset, Op, Table, Type, result_type
 from cagpu_backends.program import Instruction, Program, needed_for
+from cagpu_backends.wide import WideSum
 
 _COMMUTATIVE = {Op.AND, Op.OR, Op.XOR, Op.ADD, Op.MUL, Op.MIN, Op.EQ}
 # The second operand that leaves the first as it is.
 _NEUTRAL = {
     Op.AND: ONES, Op.OR: 0, Op.XOR: 0, Op.ADD: 0, Op.SUB: 0, Op.MUL: 1, Op.SHL: 0, Op.SHR: 0,
+    Op.DIV: 1,
 }  # fmt: skip
 # The second operand that is the result, whatever the first.
 _ABSORBING = {Op.AND: 0, Op.OR: ONES, Op.MUL: 0}
@@ -54,6 +56,7 @@ class Wire:
     __add__ = __radd__ = _operator(Op.ADD)
     __mul__ = __rmul__ = _operator(Op.MUL)
     __sub__ = _operator(Op.SUB)
+    __floordiv__ = _operator(Op.DIV)
     __rsub__ = _reflected(Op.SUB)
     __lshift__ = _operator(Op.SHL)
     __rshift__ = _operator(Op.SHR)
@@ -107,6 +110,9 @@ class Tracer:
         self.ndim = ndim
         self.instructions: list[Instruction] = []
         self.types: list[Type] = []
+        self.sums: list[WideSum] = []
+        self.fuses = True
+        """See `Program.fuses`."""
         self._positions: dict[Instruction, int] = {}
 
     def constant(self, value: int) -> Wire:
@@ -147,6 +153,12 @@ class Tracer:
         """A table's entry at the coordinate plus `shift`, which must be the same everywhere."""
         return self.emit(Op.READ, shift, detail=table)
 
+    def wide_sum(self, wide: WideSum) -> Wire:
+        """A wide sum around the element."""
+        if wide not in self.sums:
+            self.sums.append(wide)
+        return self.emit(Op.SUM, detail=self.sums.index(wide))
+
     def minimum(self, a: Wire, b: Wire | int) -> Wire:
         """The lesser of two unsigned numbers."""
         return self.emit(Op.MIN, a, b)
@@ -182,8 +194,8 @@ class Tracer:
             value &= ONES
         return self.constant(value)
 
-    def finish(self, outputs: Sequence[Wire]) -> Program:
-        """Make and verify the program that computes `outputs`, and nothing else."""
+    def finish(self, outputs: Sequence[Wire], planes: int | None = None) -> Program:
+        """Make and verify the program that computes `outputs` from `planes`, and nothing else."""
         if any(wire.tracer is not self for wire in outputs):
             raise ValueError("An output belongs to another program.")
         kept = needed_for(self.instructions, (wire.position for wire in outputs))
@@ -194,8 +206,10 @@ class Tracer:
             operands = tuple(renumbered[operand] for operand in operands)
             instructions.append(Instruction(op, operands, detail))
         results = tuple(renumbered[wire.position] for wire in outputs)
-        program = Program(tuple(instructions), results, self.ndim)
-        program.verify()
+        has_sums = any(instruction.op is Op.SUM for instruction in instructions)
+        sums = tuple(self.sums) if has_sums else ()
+        program = Program(tuple(instructions), results, self.ndim, sums, self.fuses)
+        program.verify(planes)
         return program
 
 

@@ -4,8 +4,8 @@ This is the sliding-window optimisation of stencil compilers. Life needs the sum
 the rows above, here and below. A walk computes it for the row below alone, and *carries* it in
 registers for two more rows. Before the first output, it must *warm up* on a few earlier rows.
 
-In the scheduled program SHIFT has given way to PREVIOUS, FUNNEL and LANE, and each CELL, COORDINATE
-and INSIDE is `Placed` at an offset.
+In the scheduled program SHIFT has given way to PREVIOUS, FUNNEL and LANE, and each CELL, SUM,
+COORDINATE and INSIDE is `Placed` at an offset.
 """
 
 from collections import defaultdict
@@ -16,8 +16,10 @@ from cagpu_backends.layout import WORD
 from cagpu_backends.operations import Offset, Op, Placed, moved
 from cagpu_backends.program import Instruction, Program, needed_for
 from cagpu_backends.tracing import Tracer, Wire
+from cagpu_backends.wide import WideSum
 
-_PLACED = (Op.CELL, Op.COORDINATE, Op.INSIDE)
+_IN_MEMORY = (Op.CELL, Op.SUM)
+_PLACED = (*_IN_MEMORY, Op.COORDINATE, Op.INSIDE)
 _Use = tuple[int, Offset]
 """The position of an instruction, and the offset in elements at which its value is needed."""
 
@@ -40,6 +42,7 @@ class Walk:
     """The PREVIOUS instructions."""
     warmup: int
     """The rows to walk before the carried values are right."""
+    sums: tuple[WideSum, ...]
 
     def loop_body(self, *, outputs: bool = True) -> list[int]:
         """The instructions to run in each row; without `outputs`, in a row of the warm-up."""
@@ -62,7 +65,7 @@ def schedule(program: Program, *, packed: bool, held: int = 0) -> Walk:
     for position, (op, operands, detail) in enumerate(scheduled.instructions):
         if op not in (*_PLACED, Op.PREVIOUS, Op.LANE) and uniform.issuperset(operands):
             uniform.add(position)
-        reads_row = op is Op.CELL or (op in _PLACED and detail.number == 0)
+        reads_row = op in _IN_MEMORY or (op in _PLACED and detail.number == 0)
         if reads_row or op is Op.PREVIOUS or varying.intersection(operands):
             varying.add(position)
         age = max((ages[operand] for operand in operands), default=0)
@@ -77,6 +80,7 @@ def schedule(program: Program, *, packed: bool, held: int = 0) -> Walk:
         varying=frozenset(varying),
         carried=tuple(carried),
         warmup=max(ages),
+        sums=program.sums,
     )
 
 
@@ -84,10 +88,23 @@ def _same_in_all_rows(program: Program) -> set[int]:
     """The instructions that depend neither on cells nor on the first axis."""
     found: set[int] = set()
     for position, (op, operands, detail) in enumerate(program.instructions):
-        reads_row = op is Op.CELL or (op in _PLACED and detail == 0)
+        reads_row = op in _IN_MEMORY or (op in _PLACED and detail == 0)
         if not reads_row and found.issuperset(operands):
             found.add(position)
     return found
+
+
+def _rows_ahead(program: Program) -> list[int]:
+    """For each instruction, how far down its lowest input lies. None may be read out of reach."""
+    ahead: list[int] = []
+    for op, operands, detail in program.instructions:
+        rows = max((ahead[operand] for operand in operands), default=0)
+        if op is Op.SHIFT:
+            rows += detail[0]
+        elif op is Op.SUM:
+            rows += program.sums[detail].reach[0]
+        ahead.append(rows)
+    return ahead
 
 
 class _Scheduler:
@@ -99,7 +116,9 @@ class _Scheduler:
         self.held = held
         self.has_rows = program.ndim > 1
         self.same_in_all_rows = _same_in_all_rows(program)
+        self.rows_ahead = _rows_ahead(program)
         self.tracer = Tracer(program.ndim)
+        self.tracer.sums = list(program.sums)
         self.wanted: dict[int, set[Offset]] = defaultdict(set)
         """For each instruction, the offsets at which its value is used."""
         self.computed: dict[tuple[int, Offset], tuple[int, Wire]] = {}
@@ -134,7 +153,8 @@ class _Scheduler:
         # A value from an earlier row is carried from there, since its inputs would have to be.
         is_from_earlier_row = self.has_rows and source_offset[0] < offset[0]
         if is_from_earlier_row and source not in self.same_in_all_rows:
-            source_offset = (offset[0], *source_offset[1:])
+            last_safe_row = self.program.reach[0] - self.rows_ahead[source]
+            source_offset = (min(offset[0], last_safe_row), *source_offset[1:])
         self.wanted[source].add(source_offset)
 
     def compute(self, position: int, offset: Offset) -> None:

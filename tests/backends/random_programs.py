@@ -6,11 +6,15 @@ from functools import reduce
 import numpy as np
 
 from cagpu_backends.convention import INPUTS
-from cagpu_backends.operations import ONES, Op, Table
+from cagpu_backends.operations import ONES, Loop, Op, Table
 from cagpu_backends.tracing import Tracer
 
 BITWISE = [Op.AND, Op.OR, Op.XOR, Op.ANDNOT, Op.NOT]
 ARITHMETIC = [Op.SHL, Op.SHR, Op.ADD, Op.SUB, Op.MUL, Op.MIN, Op.EQ, Op.LT, Op.SELECT, Op.GATHER]
+# Those that only a stencil on bytes needs.
+OF_STEPS = [Op.DIV, Op.REAL, Op.REAL, Op.REPEAT]
+# Those that every backend rounds alike.
+EXACT_REALS = ["add", "subtract", "multiply", "fmod", "copysign", "less", "less_equal", "equal"]
 TABLES = [Table(1, 4), Table(2, 1), Table(3, 2)]
 SCALAR_COUNT = 3
 # Indices and the shifts of a READ are masked to less than this.
@@ -74,12 +78,33 @@ class Pool:
                 return first & 1 == self.draw() & 1
             case Op.SELECT:
                 return tracer.select(first & self.chance.choice([1, 2]), self.draw(), self.draw())
+            case Op.DIV:
+                return first // (self.draw() | 1)
+            case Op.REAL:
+                return self.through_reals(first, self.draw())
+            case Op.REPEAT:
+                return tracer.emit(op, first, self.draw() & 15, self.draw(), detail=counting_down())
         return tracer.emit(op, first, self.draw())
+
+    def through_reals(self, a, b):
+        emit, name = self.tracer.emit, self.chance.choice(EXACT_REALS)
+        reals = [emit(Op.TO_REAL, ((each & 1023) | 1) - 512) for each in (a, b)]
+        result = emit(Op.REAL, emit(Op.AS_REAL, emit(Op.AS_BITS, reals[0])), reals[1], detail=name)
+        return result if name in EXACT_REALS[-3:] else emit(Op.TO_WHOLE, result)
 
     def outputs(self, count):
         """Some wires that together depend on every result."""
         ends = self.unused + [self.chance.choice(self.wires) for _ in range(count)]
         return [reduce(operator.xor, ends[first::count]) for first in range(count)]
+
+
+def counting_down():
+    """A loop that stirs a total as many times as a counter says."""
+    tracer = Tracer(1)
+    total, counter = tracer.cell(0), tracer.cell(1)
+    stirred = total * 3 + tracer.scalar(0) + tracer.step()
+    state = [tracer.select(counter, stirred, total), counter - tracer.minimum(counter, 1)]
+    return Loop(tracer.finish(state), most_rounds=16, usual_rounds=8)
 
 
 def uniform_inputs(chance, tracer):
@@ -104,7 +129,7 @@ def stencil_program(chance, packing, ndim, *, knows_places):
     if packing == "bytes":
         pool = Pool(chance, tracer, cells + numbers, distances)
         pool.apply([Op.SHIFT] * 2)
-        pool.apply(BITWISE + ARITHMETIC + [Op.SHIFT] * 4)
+        pool.apply(BITWISE + ARITHMETIC + OF_STEPS + [Op.SHIFT] * 4)
         outputs = [wire ^ wire >> 8 ^ wire >> 24 for wire in pool.outputs(plane_count)]
         return tracer.finish(outputs)
 

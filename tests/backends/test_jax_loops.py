@@ -93,5 +93,5 @@ def test_inside_jit_every_loop_has_a_static_length(seen):
 def test_a_cpu_compiles_the_step_once(seen, monkeypatch):
     monkeypatch.setattr(loops, "has_accelerator", lambda: False)
     for steps in (1, 77):
-        ca.evolve(ca.asarray(CELLS, "jax"), NOISY, steps, seed=1)
+        ca.evolve(ca.asarray(CELLS, "jax"), "B36/S235", steps)
     assert seen.loops == 1

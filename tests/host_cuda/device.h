@@ -1,4 +1,5 @@
 // Enough of CUDA C++ to run the generated kernels on one CPU thread.
+#include <math.h>
 #include <setjmp.h>
 #include <stdlib.h>
 #include <ucontext.h>
@@ -17,6 +18,14 @@ template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T atomicAdd(T* at, T amount) { return (*at += amount) - amount; }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float __int2float_rn(int x) { return x; }
+inline int __float2int_rz(float x) { return fabsf(x) < 0x1p31f ? (int)x : x > 0 ? ~0u >> 1 : 1 << 31; }
+inline float __fadd_rn(float a, float b) { return a + b; }
+inline float __fsub_rn(float a, float b) { return a - b; }
+inline float __fmul_rn(float a, float b) { return a * b; }
+inline float __fdiv_rn(float a, float b) { return a / b; }
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
   return ((unsigned long long)high << 32 | low) >> by % 32;
 }

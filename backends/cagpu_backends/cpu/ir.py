@@ -33,7 +33,7 @@ def _comparison(op: str) -> Callable[[Value, Value | int], Value]:
 
 @dataclass(frozen=True)
 class Value:
-    """An integer, a pointer or a vector of integers. Division and order are signed."""
+    """A number, a pointer or a vector. Operators are for integers, and divide with signs."""
 
     function: Function
     type: str
@@ -68,6 +68,11 @@ class Value:
 
     def __invert__(self) -> Value:
         return self ^ -1
+
+    @property
+    def lanes(self) -> int:
+        """The elements of a vector, or 0 for anything else."""
+        return int(self.type[1:].split()[0]) if self.type.startswith("<") else 0
 
     def like(self, other: Value | int) -> Value:
         """Turn a Python number into a constant of this value's type."""
@@ -110,12 +115,20 @@ class Value:
         return self.function.emit(kind, f"shufflevector {first}, {kind} poison, {zeros}")
 
     def lane(self, number: int) -> Value:
-        """One element of a vector of 32-bit integers."""
-        return self.function.emit("i32", f"extractelement {self}, i32 {number}")
+        """One element of a vector."""
+        element = self.type.rstrip(">").split()[-1]
+        return self.function.emit(element, f"extractelement {self}, i32 {number}")
+
+    def shuffled(self, other: Value, lanes: list[int]) -> Value:
+        """Some lanes of this vector and another, which are numbered on from this one's."""
+        numbers = ", ".join(f"i32 {lane}" for lane in lanes)
+        mask = f"{vector(len(lanes), 'i32')} <{numbers}>"
+        return self.function.emit(self.type, f"shufflevector {self}, {other}, {mask}")
 
     def intrinsic(self, name: str, *others: Value) -> Value:
         """Call an intrinsic, such as fshl, whose operands and result have this value's type."""
         suffix = self.type.replace("<", "v").replace(" x ", "").rstrip(">")  # as in v8i32
+        suffix = suffix.replace("float", "f32")
         return self.function.call_external(f"llvm.{name}.{suffix}", self.type, self, *others)
 
     def load(self, kind: str = "i64") -> Value:
@@ -133,8 +146,7 @@ class Value:
 
     def sum_of_lanes(self) -> Value:
         """Add up a vector of 64-bit integers."""
-        lanes = self.type[1:].split()[0]
-        return self.function.call_external(f"llvm.vector.reduce.add.v{lanes}i64", "i64", self)
+        return self.function.call_external(f"llvm.vector.reduce.add.v{self.lanes}i64", "i64", self)
 
     def atomic_load(self) -> Value:
         """Read a counter, and see all that was written before it was last added to."""
@@ -195,6 +207,13 @@ class Function:
             return Value(self, kind, str(number))
         each_lane = [f"{element} {number}"] * int(lanes)
         return Value(self, kind, f"<{', '.join(each_lane)}>")
+
+    def vector_of(self, scalars: list[Value]) -> Value:
+        """The vector with these lanes."""
+        values = Value(self, vector(len(scalars), scalars[0].type), "poison")
+        for lane, scalar in enumerate(scalars):
+            values = self.emit(values.type, f"insertelement {values}, {scalar}, i32 {lane}")
+        return values
 
     def as_value(self, number: Value | int) -> Value:
         """Turn a Python number into a 64-bit constant."""

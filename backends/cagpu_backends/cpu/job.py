@@ -41,12 +41,20 @@ class Slot(IntEnum):
     # If not 0, the function to call on the rows of each frame, and the address of its arguments.
     WATCHER = 34
     WATCHED = 35
+    # If not 0, the function that makes the tables of wide sums for each `CHUNK` rows.
+    SUMMER = 36
+    CHUNK = 37
+    INDENT = 38
+    TAPS = 39  # an address for each wide sum
+    SUMS = 64  # where the first thread has the first real entry of its first table
+    SUM_STRIDE = 65
+    THREAD_STRIDE = 66
     # Counters, each on a cache line of its own.
     STARTED = 40
     THREADS = 41  # that have come
     TAKEN = 48
     DONE = 56
-    SIZE = 64
+    SIZE = 72
 
 
 def read(job: Value, slot: int, kind: str = "i64") -> Value:

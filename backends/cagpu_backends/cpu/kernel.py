@@ -5,6 +5,7 @@ from functools import lru_cache
 from cagpu_backends.cpu.ir import Function, Value, Variable, vector
 from cagpu_backends.cpu.jit import Library
 from cagpu_backends.cpu.job import Slot, read
+from cagpu_backends.cpu.summing import emit_summer, emit_taps
 from cagpu_backends.cpu.vectors import Vectors
 from cagpu_backends.layout import Packing
 from cagpu_backends.operations import Offset, Op
@@ -19,13 +20,15 @@ _PREFETCH_BYTES = 128
 def compile_kernel(program: Program, packing: Packing, lanes: int) -> tuple[Library, int]:
     """Compile `advance_rows`, and also return the rows that it walks to warm up.
 
-    `advance_rows(job, source, target, top, rows, group, step)` takes `rows` rows of one group
-    through one step. `source` and `target` point to the first of them, which is row `top`.
+    `advance_rows(job, source, target, top, rows, group, step, sums, skipped)` takes `rows` rows of
+    one group through one step. `source` and `target` point to the first of them, which is row
+    `top`. In the thread's tables of wide `sums`, that row begins `skipped` entries further on.
     """
     walk = schedule(program, packed=packing == "rows")
     itemsize = 1 if packing == "bytes" else 4
     function = _Emitter(walk, program.ndim, itemsize, lanes).emit_kernel()
-    return Library(function), walk.warmup
+    summers = [emit_summer(program, lanes)] if program.sums else []
+    return Library(function, *summers), walk.warmup
 
 
 class _Emitter(Vectors):
@@ -54,8 +57,11 @@ class _Emitter(Vectors):
             rows="i64",
             group="i64",
             step="i64",
+            sums="ptr",
+            skipped="i64",
         )
-        job, self.source, self.target, self.top, self.rows, self.group, self.step = f.parameters
+        job, self.source, self.target, self.top, self.rows, *others = f.parameters
+        self.group, self.step, self.sums, self.skipped = others
         super().__init__(job, walk.instructions, lanes)
         self.pitch = read(job, Slot.PITCH)
         self.plane_stride = read(job, Slot.STRIDES)
@@ -99,6 +105,8 @@ class _Emitter(Vectors):
             return self.carried[position].get()
         if op is Op.CELL:
             return self.cell(*detail)
+        if op is Op.SUM:
+            return self.wide_sum(*detail)
         axis, offset = detail
         return self.coordinate(axis) + offset[axis]
 
@@ -108,6 +116,16 @@ class _Emitter(Vectors):
             address += stride * distance
         address += self.byte_offset.get()
         return self.load(address + offset[-1] * self.itemsize, self.itemsize)
+
+    def wide_sum(self, number: int, offset: Offset) -> Value:
+        """An element is a byte here, so its offset in bytes is also its index in a table."""
+        index = self.skipped + self.byte_offset.get()
+        for stride, distance in zip(self.strides, offset, strict=True):
+            index += stride * distance
+        wide = self.walk.sums[number]
+        table = self.sums + read(self.job, Slot.SUM_STRIDE) * number
+        taps = read(read(self.job, Slot.TAPS, "ptr"), number, "ptr")
+        return emit_taps(wide, table + index * wide.itemsize, taps, self.lanes)
 
     def coordinate(self, axis: int) -> Value:
         """Each lane's index along an axis. In one dimension, a row is one vector."""

@@ -12,6 +12,7 @@ from cagpu_backends.cpu.jit import stencil_lanes
 from cagpu_backends.cpu.job import Slot
 from cagpu_backends.cpu.kernel import compile_kernel
 from cagpu_backends.cpu.packing import Converter
+from cagpu_backends.cpu.summing import Tables
 from cagpu_backends.cpu.threads import thread_count
 from cagpu_backends.cpu.tiling import step_loop
 from cagpu_backends.cpu.watching import CpuWatch
@@ -58,6 +59,8 @@ class CpuStencil(Stencil):
         self._ghosts_are_stale = False
         self._job = job = job.copy()
         job[Slot.KERNEL] = self._kernel.addresses["advance_rows"]
+        job[Slot.SUMMER] = self._kernel.addresses.get("sum_rows", 0)
+        self._sums = Tables(program, padding) if program.sums else None
         job[Slot.TABLES], job[Slot.CLOCK] = self._addresses.ctypes.data, self._clock.ctypes.data
         row_bytes = layout.planes * padding.pitch * layout.dtype.itemsize
         job[Slot.BAND] = max(
@@ -102,7 +105,7 @@ class CpuStencil(Stencil):
 
     def shortcut(self, steps: int) -> Callable[[Array, Array], Array] | None:
         layout, (threads, tiles, depth) = self._padding.layout, self._plan(steps)
-        if threads > 1:
+        if threads > 1 or self._sums:
             return None
         fresh, job = self._job.copy(), self._job.copy()
         own_scalars = np.zeros(Scalar.AXES + 2 * len(layout.shape), np.uint32)
@@ -134,6 +137,8 @@ class CpuStencil(Stencil):
             step_loop().call("fill_ghosts", job.ctypes.data)
             self._ghosts_are_stale = False
         threads, job[Slot.TILES], job[Slot.DEPTH] = self._plan(steps, tiled=tiled)
+        if self._sums:
+            self._sums.lend_to(job, threads)
         tickets.run(step_loop(), "advance", job, threads)
 
     def _origin(self, buffers: np.ndarray) -> int:

@@ -92,27 +92,35 @@ def _compute(fill: Function) -> Function:
 
     If a frame is due, it also watches or records them.
     """
-    f = Function("compute", job="ptr", group="i64", step="i64", top="i64", bottom="i64")
-    job, group, step, top, bottom = f.parameters
+    f = Function("compute", job="ptr", sums="ptr", group="i64", step="i64", top="i64", bottom="i64")
+    job, sums, group, step, top, bottom = f.parameters
     pitch = read(job, Slot.PITCH)
     every = read(job, Slot.EVERY)
     source = _grid(job, group, step)
     target = _grid(job, group, step + 1)
     has_frames = every.differs(0)
     is_due = has_frames & ((step + 1) % has_frames.select(every, 1)).equals(0)
+    has_sums = read(job, Slot.SUMMER).differs(0)
 
-    # A kernel walks down bands of equal height, of at most `Slot.BAND` rows.
-    bands = (bottom - top) // read(job, Slot.BAND) + 1
-    height = (bottom - top + bands - 1) // bands
-    with f.loop(top, bottom, height) as row:
-        rows = (bottom - row).min(height)
-        at = row * pitch
-        kernel = read(job, Slot.KERNEL, "ptr")
-        f.call(kernel, job, source + at, target + at, row, rows, group, step)
-        f.call(fill, job, target + at, rows, 0, read(job, Slot.ROW_MOVES))
-        with f.when(is_due & read(job, Slot.WATCHER).differs(0)):
-            watcher = read(job, Slot.WATCHER, "ptr")
-            f.call(watcher, job, target, row, rows, group, step // every)
+    # Without wide sums, all the rows are one chunk.
+    chunk = has_sums.select(read(job, Slot.CHUNK), read(job, Slot.ROWS))
+    with f.loop(top, bottom, chunk) as first:
+        last = (first + chunk).min(bottom)
+        with f.when(has_sums):
+            summer = read(job, Slot.SUMMER, "ptr")
+            f.call(summer, job, source + first * pitch, sums, last - first, group)
+        # A kernel walks down bands of equal height, of at most `Slot.BAND` rows.
+        bands = (last - first) // read(job, Slot.BAND) + 1
+        height = (last - first + bands - 1) // bands
+        with f.loop(first, last, height) as row:
+            rows = (last - row).min(height)
+            at, skipped = row * pitch, (row - first) * pitch
+            kernel = read(job, Slot.KERNEL, "ptr")
+            f.call(kernel, job, source + at, target + at, row, rows, group, step, sums, skipped)
+            f.call(fill, job, target + at, rows, 0, read(job, Slot.ROW_MOVES))
+            with f.when(is_due & read(job, Slot.WATCHER).differs(0)):
+                watcher = read(job, Slot.WATCHER, "ptr")
+                f.call(watcher, job, target, row, rows, group, step // every)
 
     with f.when(is_due & read(job, Slot.FRAMES).differs(0) & (bottom > top)):
         frame = read(job, Slot.FRAMES, "ptr") + step // every * read(job, Slot.FRAME_STRIDE)
@@ -133,6 +141,8 @@ def _advance(compute: Function, fill: Function) -> Function:
     depth = read(job, Slot.DEPTH)
     tiles = read(job, Slot.TILES)
     slope = read(job, Slot.SLOPE)
+    thread = (job + 8 * Slot.THREADS).atomic_add(1)
+    sums = read(job, Slot.SUMS, "ptr") + thread * read(job, Slot.THREAD_STRIDE)
     is_tiled = tiles > 1
     passes = (steps + depth - 1) // depth
     phases = is_tiled.select(passes * 2, 1)
@@ -146,13 +156,13 @@ def _advance(compute: Function, fill: Function) -> Function:
             # The extra row holds the source of the last ghost of a reflecting boundary.
             lost = (step - first_step + 1) * slope + 1
             with f.when(is_tile):
-                f.call(compute, job, group, step, top + lost, bottom - lost)
+                f.call(compute, job, sums, group, step, top + lost, bottom - lost)
             with f.when(~is_tile & (tile > 0)):
-                f.call(compute, job, group, step, top - lost, top + lost)
+                f.call(compute, job, sums, group, step, top - lost, top + lost)
             with f.when(~is_tile & tile.equals(0)):  # the wedge with both ends of the grid
-                f.call(compute, job, group, step, 0, is_tiled.select(lost, rows))
+                f.call(compute, job, sums, group, step, 0, is_tiled.select(lost, rows))
                 with f.when(is_tiled):
-                    f.call(compute, job, group, step, rows - lost, rows)
+                    f.call(compute, job, sums, group, step, rows - lost, rows)
                 _fill_ends(fill, job, _grid(job, group, step + 1))
     with f.when(leads.differs(0)):
         clock = read(job, Slot.CLOCK, "ptr")

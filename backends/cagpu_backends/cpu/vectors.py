@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 
-from cagpu_backends.cpu.ir import Value, vector
+from cagpu_backends.cpu import reals
+from cagpu_backends.cpu.ir import Value, Variable, vector
 from cagpu_backends.cpu.job import Slot, read
-from cagpu_backends.operations import OPERATORS, Op
+from cagpu_backends.operations import OPERATORS, Loop, Op
 from cagpu_backends.program import Instruction
 
 _OPERATIONS: dict[Op, Callable[..., Value]] = {
     **OPERATORS,
+    Op.DIV: lambda a, b: a.function.emit(a.type, f"udiv {a}, {b.name}"),
+    Op.TO_REAL: reals.to_real,
+    Op.TO_WHOLE: reals.to_whole,
     Op.MIN: lambda a, b: a.intrinsic("umin", b),
     Op.EQ: lambda a, b: a.equals(b).resize(32),
     Op.LT: lambda a, b: a.compare("ult", b).resize(32),
@@ -55,9 +59,12 @@ class Vectors(ABC):
             elif op is Op.GATHER:
                 value = self._entry(self.scalars[operands[0]], *detail)
             else:
-                value = self._computed(position, self.scalars)
+                value = _computed(self.instructions[position], [self.scalars[n] for n in operands])
             self.scalars[position] = value
-            self.values[position] = value.splat(self.lanes)
+            if op is Op.CONSTANT:  # so that LLVM sees it in every block, and need not divide by it
+                self.values[position] = self.f.constant(detail, vector(self.lanes, "i32"))
+            else:
+                self.values[position] = value.splat(self.lanes)
 
     def emit(self, positions: Iterable[int]) -> None:
         """Emit instructions as vectors."""
@@ -66,9 +73,9 @@ class Vectors(ABC):
             if op is Op.GATHER:
                 indices = self.values[operands[0]]
                 entries = [self._entry(indices.lane(lane), *detail) for lane in range(self.lanes)]
-                value = self._from_lanes(entries)
-            elif op is Op.FUNNEL or op in _OPERATIONS:
-                value = self._computed(position, self.values)
+                value = self.f.vector_of(entries)
+            elif op in (Op.FUNNEL, Op.REAL, Op.REPEAT, *_OPERATIONS):
+                value = _computed(self.instructions[position], [self.values[n] for n in operands])
             else:
                 value = self.emit_placed(position)
             self.values[position] = value
@@ -80,27 +87,58 @@ class Vectors(ABC):
     def counting_from(self, first: Value) -> Value:
         """Consecutive numbers in the lanes."""
         lane_numbers = [self.f.constant(lane, "i32") for lane in range(self.lanes)]
-        return self.spread(first) + self._from_lanes(lane_numbers)
+        return self.spread(first) + self.f.vector_of(lane_numbers)
 
     def load(self, address: Value, itemsize: int) -> Value:
         """Consecutive unsigned numbers from memory."""
         return address.load(vector(self.lanes, f"i{8 * itemsize}")).resize(32)
 
-    def _computed(self, position: int, known: dict[int, Value]) -> Value:
-        """Emit an operation on `known` operands, which are all scalars or all vectors."""
-        op, operands, detail = self.instructions[position]
-        values = [known[operand] for operand in operands]
-        if op is Op.FUNNEL:
-            low, high = values
-            return high.intrinsic("fshr", low, low.like(detail))
-        return _OPERATIONS[op](*values)
-
     def _entry(self, index: Value, table: int, itemsize: int) -> Value:
         address = self.tables[table] + index.resize(64) * itemsize
         return address.load(f"i{8 * itemsize}").resize(32)
 
-    def _from_lanes(self, scalars: list[Value]) -> Value:
-        values = Value(self.f, vector(self.lanes, "i32"), "poison")
-        for lane, scalar in enumerate(scalars):
-            values = self.f.emit(values.type, f"insertelement {values}, {scalar}, i32 {lane}")
-        return values
+
+def _computed(instruction: Instruction, operands: list[Value]) -> Value:
+    """Emit an operation on operands that are all scalars or all vectors."""
+    op, _, detail = instruction
+    if op is Op.FUNNEL:
+        low, high = operands
+        return high.intrinsic("fshr", low, low.like(detail))
+    if op is Op.REAL:
+        return reals.real_function(detail, *operands)
+    if op is Op.REPEAT:
+        return _repeated(detail, operands)
+    return _OPERATIONS[op](*operands)
+
+
+def _repeated(loop: Loop, operands: list[Value]) -> Value:
+    """Emit a loop that goes on while any lane needs it."""
+    f, body = operands[0].function, loop.body
+    state = [Variable(each) for each in operands[: len(body.outputs)]]
+    constants = operands[len(state) :]
+    rounds = Variable(f.constant(0, "i32"))
+    lanes = operands[0].lanes
+
+    def goes_on() -> Value:
+        is_open = state[-1].get().bitcast(f"i{32 * max(lanes, 1)}").differs(0)
+        return is_open & (rounds.get() < loop.most_rounds)
+
+    with f.repeat_while(goes_on):
+        values: list[Value] = []
+        for instruction in body.instructions:
+            op, own_operands, detail = instruction
+            if op is Op.CELL:
+                value = state[detail].get()
+            elif op is Op.SCALAR:
+                value = constants[detail]
+            elif op is Op.CONSTANT:
+                value = operands[0].like(detail)
+            elif op is Op.STEP:
+                value = rounds.get().splat(lanes) if lanes else rounds.get()
+            else:
+                value = _computed(instruction, [values[each] for each in own_operands])
+            values.append(value)
+        for variable, output in zip(state, body.outputs, strict=True):
+            variable.set(values[output])
+        rounds.set(rounds.get() + 1)
+    return state[0].get()

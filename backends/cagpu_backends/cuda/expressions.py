@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from string import Template
 from typing import Any, Self
 
 from cagpu_backends.layout import Packing
-from cagpu_backends.operations import Op, Table
+from cagpu_backends.operations import REAL_COMPARISONS, Loop, Op, Table, c_name
 from cagpu_backends.program import Instruction
 
 BLOCK = 128
@@ -14,6 +15,7 @@ WARP = 32
 _EXPRESSIONS = {
     Op.CONSTANT: "{detail:#x}u",
     Op.SCALAR: "scalar{detail}",
+    Op.CELL: "state{detail}",  # in a loop; a kernel spells its own
     Op.GROUP: "group",
     Op.STEP: "step",
     Op.GATHER: "table{detail.number}[{0}]",
@@ -30,11 +32,34 @@ _EXPRESSIONS = {
     Op.MUL: "{0} * {1}",
     Op.SHL: "{0} << {1}",
     Op.SHR: "{0} >> {1}",
+    Op.DIV: "{0} / {1}",
+    Op.TO_REAL: "__float_as_uint(__int2float_rn({0}))",
+    Op.TO_WHOLE: "__float2int_rz(__uint_as_float({0}))",
+    Op.AS_REAL: "{0}",
+    Op.AS_BITS: "{0}",
     Op.MIN: "min({0}, {1})",
     Op.EQ: "{0} == {1}",
     Op.LT: "{0} < {1}",
     Op.SELECT: "{0} ? {1} : {2}",
 }
+# Those that C's library lacks. The first four are never fused, so they round as NumPy's do.
+_REAL_EXPRESSIONS = {
+    "add": "__fadd_rn({0}, {1})",
+    "subtract": "__fsub_rn({0}, {1})",
+    "multiply": "__fmul_rn({0}, {1})",
+    "divide": "__fdiv_rn({0}, {1})",
+    "less": "{0} < {1}",
+    "less_equal": "{0} <= {1}",
+    "equal": "{0} == {1}",
+}
+_LOOP = Template("""\
+[]($parameters) {
+#pragma unroll 1
+  for (u32 step = 0; step < $most_rounds && state$last; step++) {
+$body
+  }
+  return state0;
+}($arguments)""")
 TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int"}
 """The C++ type of each item size."""
 
@@ -49,7 +74,33 @@ def expression(instruction: Instruction) -> str:
     """The value of an instruction, in terms of earlier ones called v0, v1 and so on."""
     op, operands, detail = instruction
     names = [f"v{operand}" for operand in operands]
+    if op is Op.REAL:
+        return _real_function(detail, [f"__uint_as_float({name})" for name in names])
+    if op is Op.REPEAT:
+        return _loop(detail, names)
     return _EXPRESSIONS[op].format(*names, detail=detail)
+
+
+def _real_function(function: str, reals: list[str]) -> str:
+    library_call = f"{c_name(function)}({', '.join(reals)})"
+    value = _REAL_EXPRESSIONS.get(function, library_call).format(*reals)
+    return value if function in REAL_COMPARISONS else f"__float_as_uint({value})"
+
+
+def _loop(loop: Loop, arguments: list[str]) -> str:
+    """A call of a lambda, within which names are its own."""
+    body, states = loop.body, len(loop.body.outputs)
+    parameters = [f"u32 state{number}" for number in range(states)]
+    parameters += [f"u32 scalar{number}" for number in range(len(arguments) - states)]
+    lines = [definition(n, expression(each)) for n, each in enumerate(body.instructions)]
+    lines += [f"state{number} = v{output};" for number, output in enumerate(body.outputs)]
+    return _LOOP.substitute(
+        parameters=", ".join(parameters),
+        most_rounds=loop.most_rounds,
+        last=states - 1,
+        body=indented(lines, depth=2),
+        arguments=", ".join(arguments),
+    )
 
 
 def definition(position: int, value: str) -> str:
@@ -59,7 +110,7 @@ def definition(position: int, value: str) -> str:
 
 def indented(lines: Iterable[str], *, depth: int) -> str:
     """Join statements that lie within so many braces."""
-    return "\n".join("  " * depth + line for line in lines)
+    return "\n".join("  " * depth + part for line in lines for part in line.split("\n"))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from string import Template
 
-from cagpu_backends.cuda import filling
+from cagpu_backends.cuda import filling, summing
 from cagpu_backends.cuda.expressions import BLOCK, WARP, Inputs, header, indented
 from cagpu_backends.cuda.statements import INSIDE, Statements
 from cagpu_backends.layout import WORD, Packing, ceil_div
@@ -31,6 +31,7 @@ _KERNEL = Template("""\
 // $steps step(s) a launch. A thread holds $held element(s); a warp loses $halo at each side.
 $header
 $inside
+$tapped
 $filling
 // Where a thread works. All walk as far, so the compiler knows that a warp stays together. Spare
 // threads repeat the last grid, but have their top past its rows, and so store nothing.
@@ -115,7 +116,8 @@ class StepKernel:
 def fusable_steps(program: Program, packing: Packing, boundary: tuple[str, ...]) -> int:
     """How many steps one launch should take."""
     # Reflecting and edge ghosts do not evolve as their sources do, so they last one step.
-    if packing == "bytes" or program.ndim > 2 or not set(boundary) <= {"periodic", "fixed"}:
+    ghosts_last = program.fuses and set(boundary) <= {"periodic", "fixed"}
+    if packing == "bytes" or program.ndim > 2 or not ghosts_last:
         return 1
     carried = len(schedule(program, packed=packing == "rows", held=HELD).carried)
     # A halo may be one word of a packed row, or else an eighth of a warp's elements.
@@ -157,11 +159,12 @@ def emit_kernel(
         block=BLOCK,
         header=header(packing),
         inside=INSIDE,
+        tapped=summing.TAPPED,
         filling=filling.FUNCTIONS,
         ndim=program.ndim,
         planes=len(program.outputs),
         is_kept=_is_kept("i", held, halo),
-        parameters=inputs.parameters(*axes),
+        parameters=inputs.parameters(*axes, *summing.parameters_for(program.sums)),
         # Three rows of a value are alive at once, so a loop over three needs no moves.
         unroll=3 if is_fused or len(walk.instructions) < _MOST_UNROLLED else 1,
         before=indented([*keeps, *statements.before_steps(), *statements.before_rows()], depth=1),

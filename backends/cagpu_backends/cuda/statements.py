@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cagpu_backends.cuda.expressions import definition, expression
+from cagpu_backends.cuda.summing import taps_of
 from cagpu_backends.layout import WORD, Packing
 from cagpu_backends.operations import Offset, Op
 from cagpu_backends.walk import Walk
@@ -75,6 +76,8 @@ class Statements:
             return f"carried{position}"
         if op is Op.CELL:
             return self.cell(*detail)
+        if op is Op.SUM:
+            return self.wide_sum(*detail)
         if op is Op.COORDINATE:
             return self.coordinate(*detail)
         if op is Op.INSIDE:
@@ -84,10 +87,12 @@ class Statements:
         return expression(instruction)
 
     def cell(self, plane: int, offset: Offset) -> str:
-        terms = [f"{plane} * plane_stride"]
-        terms += [f"{rows} * stride{axis}" for axis, rows in enumerate(offset[:-1]) if rows]
-        terms.append(str(offset[-1]))
-        return f"source[{' + '.join(terms)}]"
+        return f"source[{plane} * plane_stride + {_distance(offset)}]"
+
+    def wide_sum(self, number: int, offset: Offset) -> str:
+        """Only a strip kernel has these. A table's entry lies as far in as the cell does."""
+        entry = f"sums{number} + (source - old_grids) + {_distance(offset)}"
+        return f"tapped({entry}, taps{number}, {len(taps_of(self.walk.sums[number]).weights)})"
 
     def coordinate(self, axis: int, offset: Offset) -> str:
         """An index along an axis. `x` runs through all the axes of a row, or a grid's only one."""
@@ -99,3 +104,9 @@ class Statements:
         if axis < self.ndim - 1:
             index += f" / stride{axis}"
         return f"{index} + {offset[axis]}"
+
+
+def _distance(offset: Offset) -> str:
+    """An offset as a number of elements."""
+    terms = [f"{rows} * stride{axis}" for axis, rows in enumerate(offset[:-1]) if rows]
+    return " + ".join([*terms, str(offset[-1])])

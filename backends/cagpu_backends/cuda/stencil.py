@@ -27,7 +27,7 @@ LAUNCH_WORK = 1_000_000
 def is_resident(gpu: Gpu, program: Program, layout: Layout, steps_a_launch: int) -> bool:
     """Whether to use the resident kernel, if strips would need a launch for so many steps."""
     block = residence(program, layout)
-    if block.shared_bytes > gpu.shared_bytes:
+    if block.shared_bytes > gpu.shared_bytes or program.sums:
         return False
     fills_the_gpu = 2 * layout.elements[1] >= gpu.multiprocessors
     work = program.cost * block.padding.strides[1]

@@ -15,6 +15,7 @@ from cagpu_backends.cuda import filling
 from cagpu_backends.cuda.buffers import Buffers, Gpu
 from cagpu_backends.cuda.expressions import BLOCK, WARP
 from cagpu_backends.cuda.source import StepKernel, emit_kernel
+from cagpu_backends.cuda.summing import Table
 from cagpu_backends.cuda.watching import Observer, emit_observe
 from cagpu_backends.layout import ceil_div, round_up
 from cagpu_backends.padding import rows_and_span
@@ -52,13 +53,14 @@ def strip_rows(rows: int, threads_per_row: int, warmup: int, at_once: int) -> in
 
 
 class Strips:
-    """What all runs on some buffers share: their ghosts, and a clock that stays at 0."""
+    """What all runs on some buffers share: ghosts, wide sums, and a clock that stays at 0."""
 
     def __init__(self, gpu: Gpu, program: Program, buffers: Buffers, fused_steps: int) -> None:
         self.gpu, self.program, self.buffers = gpu, program, buffers
         self.fused_steps = fused_steps
         self.ghosts = gpu.xp.asarray(filling.ghost_table(buffers.padding))
         self.copies_ghosts = filling.ghosts_are_copies(buffers.padding)
+        self.sums = [Table(gpu, wide, buffers.padding) for wide in program.sums]
         self.clock = gpu.xp.zeros(2, np.uint32)
 
     def fill(self, grid: Array) -> None:
@@ -93,6 +95,8 @@ class Strips:
         ]
         for stride, length in zip(padding.strides[2:], layout.shape, strict=True):
             arguments += np.int64(stride), np.int64(length)
+        for table in self.sums:
+            arguments += table.arguments
         return kernel, groups * strips * columns, arguments
 
 
@@ -138,6 +142,8 @@ class Launches:
             old, new = grids[self._turn], grids[1 - self._turn]
             if not strips.copies_ghosts:
                 strips.fill(old)
+            for table in strips.sums:
+                table.make(old, self._scalars, self._tables)
             time = self._clock, np.uint32(self._steps)
             self._gpu.launch(kernel.source, "advance_rows", threads, old, new, *time, *arguments)
             self._turn, self._steps = 1 - self._turn, self._steps + steps

@@ -8,12 +8,18 @@ from jax import lax
 
 from cagpu_backends.ghosts import ghost_moves
 from cagpu_backends.layout import WORD, Layout, ceil_div
-from cagpu_backends.operations import OPERATORS, Offset, Op, moved
+from cagpu_backends.operations import OPERATORS, REAL_COMPARISONS, Loop, Offset, Op, moved
 from cagpu_backends.program import Box, Instruction, Program, elements_read
 from cagpu_backends.protocol import Array
+from cagpu_backends.wide import WideSum
 
+# So many taps of a wide sum are written out. More are a loop.
+_MOST_UNROLLED = 16
 _OPERATIONS: dict[Op, Callable[..., Array]] = {
     **OPERATORS,
+    Op.DIV: lax.div,
+    Op.TO_REAL: lambda whole: _bits_of(whole.astype(jnp.int32).astype(jnp.float32)),
+    Op.TO_WHOLE: lambda bits: _real_of(bits).astype(jnp.int32).astype(jnp.uint32),
     Op.MIN: jnp.minimum,
     Op.EQ: lambda a, b: (a == b).astype(jnp.uint32),
     Op.LT: lambda a, b: (a < b).astype(jnp.uint32),
@@ -48,6 +54,13 @@ def evaluate_stencil(
         elif op is Op.SHIFT:
             (source,) = operands
             value = grid.shift(values[source], boxes[source].low, box, by=detail)
+        elif op is Op.SUM:
+            wide = program.sums[detail]
+            around = box.widened(wide.reach)
+            cells = [grid.crop(plane, grid.first_ghost, around) for plane in padded]
+            given = {Op.GROUP: grid.group_indices()}
+            (summands,) = _evaluate(wide.summand, cells, scalars, tables, given)
+            value = _wide_sums(wide, jnp.broadcast_to(summands, cells[0].shape))
         elif op is Op.COORDINATE:
             value = grid.coordinates(detail, box)
             if detail == 0:
@@ -97,7 +110,75 @@ def _elementwise(
     if op is Op.GATHER:
         (indices,) = inputs
         return tables[detail.number].at[indices].get(mode="promise_in_bounds").astype(jnp.uint32)
+    if op is Op.REAL:
+        result = getattr(jnp, detail)(*map(_real_of, inputs))
+        return result.astype(jnp.uint32) if detail in REAL_COMPARISONS else _bits_of(result)
+    if op is Op.REPEAT:
+        return _repeated(detail, inputs)
     return _OPERATIONS[op](*inputs)
+
+
+def _real_of(bits: Array) -> Array:
+    return lax.bitcast_convert_type(bits, jnp.float32)
+
+
+def _bits_of(real: Array) -> Array:
+    return lax.bitcast_convert_type(real, jnp.uint32)
+
+
+def _evaluate(
+    program: Program,
+    planes: Sequence[Array],
+    scalars: Array,
+    tables: Sequence[Array],
+    given: dict[Op, Array],
+) -> list[Array]:
+    """The outputs of a program that shifts nothing. `given` has any STEP or GROUP."""
+    values: list[Array] = []
+    for instruction in program.instructions:
+        op, operands, detail = instruction
+        if op is Op.CELL:
+            value = planes[detail].astype(jnp.uint32)
+        elif op in given:
+            value = given[op]
+        else:
+            value = _elementwise(instruction, [values[n] for n in operands], scalars, tables, None)
+        values.append(value)
+    return [values[output] for output in program.outputs]
+
+
+def _repeated(loop: Loop, operands: Sequence[Array]) -> Array:
+    """Take all rounds, so that the host need not ask whether any element wants another."""
+    states = len(loop.body.outputs)
+    shape = jnp.broadcast_shapes(*(each.shape for each in operands))
+
+    def one_round(number: Array, state: list[Array]) -> list[Array]:
+        given = {Op.STEP: number.astype(jnp.uint32)}
+        return _evaluate(loop.body, state, operands[states:], (), given)
+
+    first = [jnp.broadcast_to(each, shape) for each in operands[:states]]
+    return lax.fori_loop(0, loop.most_rounds, one_round, first)[0]
+
+
+def _wide_sums(wide: WideSum, summands: Array) -> Array:
+    """From `(groups, *space)` summands with a margin of the sum's reach, the sums without it."""
+    taps, table = wide.taps, summands.astype(wide.dtype)
+    if taps.runs_across:
+        table = jnp.cumsum(table, axis=-1, dtype=wide.dtype)
+    if taps.runs_down:
+        table = jnp.cumsum(table, axis=1, dtype=wide.dtype)
+    lengths = zip(table.shape[1:], wide.reach, strict=True)
+    shape = (len(table), *(length - 2 * margin for length, margin in lengths))
+
+    def add_tap(total: Array, tap: tuple[Array, Array]) -> tuple[Array, None]:
+        corner, weight = tap
+        start = [jnp.int32(0), *corner]
+        return total + weight * lax.dynamic_slice(table, start, shape), None
+
+    corners = (taps.offsets + wide.reach).astype("int32")
+    every_tap = corners, taps.weights.astype(wide.dtype)
+    total, _ = lax.scan(add_tap, jnp.zeros(shape, wide.dtype), every_tap, unroll=_MOST_UNROLLED)
+    return total.astype(jnp.uint32)
 
 
 class _Grid:

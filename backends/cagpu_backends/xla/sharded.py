@@ -108,8 +108,9 @@ def compile_loop(split: RowSplit, program: Program, layout: Layout) -> Loop:
             return plane.take(own_sources - first_row + halo, axis=1, mode="clip")
 
         def row_coordinates(indices: Array) -> Array:
-            """A halo row draws the random numbers of the row that it copies."""
-            return (indices + jnp.uint32(first_row + all_rows - halo)) % all_rows
+            """On a torus, a halo row draws the random numbers of the row that it copies."""
+            rows = indices + jnp.uint32(first_row + 2 * all_rows - halo)
+            return rows % all_rows if boundary == "periodic" else rows - 2 * all_rows
 
         def one_step(step: Array, planes: Planes) -> Planes:
             return evaluate_stencil(
