@@ -18,7 +18,7 @@ from bench.timing import (
     steps_per_second,
     yardstick,
 )
-from cagpu.evolution.convolution import convolve_step
+from cagpu.rules.convolution import convolve_step
 from cagpu_backends.convention import stencil_scalars
 from cagpu_backends.dispatch import backend_of
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cagpu.patterns.writing import write_pattern
     from cagpu.reservoir import encoders
     from cagpu.reservoir.model import ReCA
+    from cagpu.rules.neighbour_sum import neighbour_sum
     from cagpu.simulation import Simulation
     from cagpu.sweeps import families
     from cagpu.sweeps.checks import Soup
@@ -44,6 +45,7 @@ __all__ = [
     "history",
     "identify",
     "measures",
+    "neighbour_sum",
     "plot",
     "random_grid",
     "read_pattern",
@@ -73,6 +75,7 @@ _HOMES = {
     "ReCA": "reservoir.model",
     "encoders": "reservoir",
     "identify": "identification.identify",
+    "neighbour_sum": "rules.neighbour_sum",
     "read_pattern": "patterns.reading",
     "write_pattern": "patterns.writing",
 }

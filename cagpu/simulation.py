@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -27,6 +27,7 @@ from cagpu.evolution.autosave import Autosave
 from cagpu.evolution.cells import ArrayCells, Cells
 from cagpu.evolution.choosing import universe_for
 from cagpu.evolution.editing import with_grid, with_rules
+from cagpu.evolution.inputs import Inputs, LiveInputs, checked_inputs
 from cagpu.evolution.locks import Lock
 from cagpu.evolution.soups import SoupCells, backend_for_soup
 from cagpu.evolution.spec import FROZEN, MEMORY_LIMIT, RunSpec, State
@@ -46,7 +47,7 @@ class Simulation:
 
     Parameters
     ----------
-    grid, rule, seed, generation, paired, frozen
+    grid, rule, seed, generation, paired, frozen, inputs
         As in `cagpu.evolve`.
     boundary
         As in `cagpu.evolve`, or "unbounded", which grows the grid as the pattern spreads.
@@ -80,6 +81,7 @@ class Simulation:
         generation: Any = 0,
         paired: bool = False,
         frozen: Any = None,
+        inputs: Inputs = None,
         origin: tuple[int, ...] | None = None,
         memory_limit: int = MEMORY_LIMIT,
     ) -> None:
@@ -91,6 +93,7 @@ class Simulation:
             generation=generation,
             paired=paired,
             frozen=frozen,
+            inputs=inputs,
             origin=origin,
             memory_limit=memory_limit,
         )
@@ -107,6 +110,7 @@ class Simulation:
         *,
         boundary: Boundary = "periodic",
         frozen: Any = None,
+        inputs: Inputs = None,
         memory_limit: int = MEMORY_LIMIT,
         sharding: Any = None,
     ) -> Self:
@@ -118,7 +122,7 @@ class Simulation:
             As in `random_grid`. Axes before the rule's own are a batch.
         seed
             Decides the soup, and the noise of a random rule.
-        rule, boundary, frozen, memory_limit
+        rule, boundary, frozen, inputs, memory_limit
             As in `Simulation`.
         sharding : jax.sharding.Sharding, optional
             One that splits the rows. Each device then makes and keeps its own.
@@ -136,6 +140,7 @@ class Simulation:
             boundary=boundary,
             seed=seed,
             frozen=frozen,
+            inputs=inputs,
             memory_limit=memory_limit,
         )
         return cls.__new__(cls)._begin(spec, state)
@@ -170,7 +175,7 @@ class Simulation:
         return self
 
     def save(self, path: PathLike) -> None:
-        """Write the packed cells to `path` with rule, boundary, generation, seed and `notes`.
+        """Write the cells to `path` with rule, inputs, boundary, generation, seed and `notes`.
 
         The file is written whole or not at all.
         """
@@ -182,6 +187,7 @@ class Simulation:
         pattern: Pattern,
         *,
         seed: Seed = None,
+        inputs: Inputs = None,
         backend: str = "auto",
         memory_limit: int = MEMORY_LIMIT,
     ) -> Self:
@@ -190,7 +196,7 @@ class Simulation:
         Parameters
         ----------
         pattern : Pattern
-        seed, memory_limit
+        seed, inputs, memory_limit
             As in `Simulation`.
         backend : {"auto", "numpy", "cupy", "jax"}
         """
@@ -204,6 +210,7 @@ class Simulation:
             boundary=boundary,
             seed=seed,
             generation=pattern.generation,
+            inputs=inputs,
             origin=origin,
             memory_limit=memory_limit,
         )
@@ -386,6 +393,18 @@ class Simulation:
         with self._changing() as universe:
             layers = frozen_layers(universe.spec, frozen, self.shape)
             self._universe = universe_for(universe.spec, replace(universe.state(), layers=layers))
+
+    @property
+    def inputs(self) -> MutableMapping[str, Any]:
+        """The inputs that were given, with copies of their arrays. Assign to all, or to one."""
+        return LiveInputs(lambda: self._universe.spec.inputs, partial(setattr, self, "inputs"))
+
+    @inputs.setter
+    def inputs(self, inputs: Inputs) -> None:
+        with self._changing() as universe:
+            spec = universe.spec
+            checked = checked_inputs(spec.rules, inputs, kept=spec.inputs)
+            self._universe = universe_for(replace(spec, inputs=checked), universe.state())
 
     @property
     def generation(self) -> Any:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cagpu as ca
+from cagpu.rules.threefry import threefry
 
 PAD_MODES = {"periodic": "wrap", "fixed": "constant", "reflect": "reflect", "edge": "edge"}
 COMPILED = ("rows", "batch", "bytes")
@@ -63,3 +64,18 @@ def naive_life(cells, steps=1):
 GLIDER = grid(""".#.
                  ..#
                  ###""")
+
+
+def drawn_words(seed, generation, purpose, rows, columns, *, by_planes, half=0):
+    """The documented keying of a draw, worked out with the generator alone."""
+
+    def words(*values):
+        return tuple((np.atleast_1d(value) & 0xFFFFFFFF).astype(np.uint32) for value in values)
+
+    key = threefry(words(seed, seed >> 32), words(generation, generation >> 32 << 8 | purpose))
+    columns, rows = words(*np.broadcast_arrays(columns, rows))
+    if not by_planes:
+        return threefry(key, (columns, rows))[half].astype(np.int64)
+    planes = [plane for n in range(16) for plane in threefry(key, (columns // 32 * 16 + n, rows))]
+    bits = [(plane >> columns % 32 & 1).astype(np.int64) for plane in planes]
+    return sum(bit << (31 - place) for place, bit in enumerate(bits))

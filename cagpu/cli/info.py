@@ -5,16 +5,20 @@ from dataclasses import asdict
 from functools import partial
 from typing import Annotated
 
+import numpy as np
 import typer
 
 import cagpu
 from cagpu.cli import checking
 from cagpu.cli.options import BackendOption, JsonOption, report
+from cagpu.evolution.arguments import prepare
+from cagpu.evolution.bound import bound_rules
 from cagpu.patterns.classics import CLASSICS
 from cagpu.rules.lowering import lower
 from cagpu.rules.notations import named
 from cagpu_backends.cuda.source import emit_kernel, fusable_steps
 from cagpu_backends.dispatch import NAMES, backend_named, why_unusable
+from cagpu_backends.layout import WORD
 from cagpu_backends.protocol import Backend
 
 
@@ -49,7 +53,9 @@ def info(
 
 
 def _show_source(rule: cagpu.Rule, as_json: bool) -> None:
-    lowered = lower([rule.update], "rows")
+    spec, state = prepare(np.zeros((2,) * (rule.ndim - 1) + (WORD,), np.uint8), rule, seed=0)
+    (bound,) = bound_rules(spec, state.cells.space)
+    lowered = lower(bound.updates, "rows")
     arguments = lowered.program, lowered.packing, ("periodic",) * rule.ndim
     kernel = emit_kernel(*arguments, fusable_steps(*arguments))
     facts = {"rule": str(rule), "steps": kernel.steps, "source": kernel.source}

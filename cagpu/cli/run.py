@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import cagpu
+from cagpu.cli.inputs import inputs_from, read_map
 from cagpu.cli.options import (
     BackendOption,
     JsonOption,
@@ -40,6 +41,14 @@ def run(
         float | None, typer.Option(help="The soup's share of live cells. [default: 0.5]")
     ] = None,
     seed: SeedOption = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input",
+            metavar="NAME=VALUE",
+            help="A rule's input: a number, or a map in a .npy or .csv file. May be repeated.",
+        ),
+    ] = None,
     size: Annotated[
         str | None,
         typer.Option(metavar="SHAPE", help="Put the pattern in the middle of such a grid."),
@@ -77,13 +86,17 @@ def run(
     resumed = checkpoint if checkpoint and checkpoint.is_file() else None
     _require_one_start(pattern, random, checkpoint)
     may_replace_pattern = steps == 0 and not checkpoint and not has_comments(pattern)
-    require_writable(out, checkpoint, inputs=[None if may_replace_pattern else pattern, rule])
+    given = inputs_from(inputs or [])
+    maps = {name: path for name, path in given.items() if isinstance(path, Path)}
+    sources = [None if may_replace_pattern else pattern, rule, *maps.values()]
+    require_writable(out, checkpoint, inputs=sources)
     start = Start.from_options(
         pattern=pattern,
         random=random,
         rule=rule,
         density=density,
         seed=seed,
+        inputs=given | {name: read_map(path) for name, path in maps.items()},
         size=size,
         boundary=boundary,
         palette=palette,

@@ -26,6 +26,7 @@ class Start:
     """The one that follows --rule, as in B3/S23:T20,20."""
     density: float | None
     seed: int | None
+    inputs: dict[str, Any]
     size: str | None
     boundary: Any
 
@@ -38,6 +39,7 @@ class Start:
         rule: str | None,
         density: float | None,
         seed: int | None,
+        inputs: dict[str, Any],
         size: str | None,
         boundary: str | None,
         palette: str | None,
@@ -56,6 +58,7 @@ class Start:
             topology=topology,
             density=density,
             seed=seed,
+            inputs=inputs,
             size=size,
             boundary=boundary_from(boundary) if boundary else None,
         )
@@ -71,7 +74,7 @@ class Start:
 
     def begin(self, backend: str, limits: dict[str, int]) -> cagpu.Simulation:
         """Make the simulation, with notes by which `resume` knows it again."""
-        options: dict[str, Any] = {"seed": self.seed, **limits}
+        options: dict[str, Any] = {"seed": self.seed, "inputs": self.inputs, **limits}
         if self.pattern:
             sim = self._from_pattern(self.pattern, backend, options)
         else:
@@ -132,6 +135,7 @@ class Start:
             "--rule": self.rule and str(self.rule) + (f":{self.topology}" if self.topology else ""),
             "--density": DEFAULT_DENSITY if is_default_soup else self.density,
             "--seed": self.seed,
+            "--input": ", ".join(map(_spelled_input, sorted(self.inputs.items()))) or None,
             "--size": self.size,
             "--boundary": self.boundary,
         }
@@ -152,6 +156,14 @@ def steps_left(sim: cagpu.Simulation, steps: int | None, checkpoint: Path | None
         )
     sim.notes["steps"] = steps
     return steps - done
+
+
+def _spelled_input(item: tuple[str, Any]) -> str:
+    """Text that tells one input from another."""
+    name, value = item
+    if isinstance(value, int | float):
+        return f"{name}={value}"
+    return f"{name}={value.shape} {value.dtype} with CRC {zlib.crc32(value.tobytes())}"
 
 
 def _fingerprint(pattern: cagpu.Pattern) -> str:

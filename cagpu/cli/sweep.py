@@ -51,7 +51,7 @@ def sweep(
         table = cagpu.sweep(**options, executor=client, backend=backend)
         used = _backend_used(backend, client)
     if gallery:
-        again: dict[str, Any] = {key: options.get(key) for key in ("rules", "start")}
+        again: dict[str, Any] = {key: options.get(key) for key in ("rules", "start", "inputs")}
         cagpu.plot.save(
             gallery,
             lambda ax: cagpu.sweep_gallery(table, by, backend=backend, ax=ax, **again),

@@ -7,12 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import cagpu
+from cagpu.cli.inputs import read_map
 from cagpu.cli.options import boundary_from, shape_from
 from cagpu.files import read_text
 from cagpu.rules.resolve import rule_in
 
 _NEEDED = ("rules", "shape", "steps")
-_KEYS = (*_NEEDED, "densities", "seeds", "measures", "boundary", "start", "every", "out", "batch")
+_OPTIONAL = (
+    "densities",
+    "seeds",
+    "measures",
+    "boundary",
+    "start",
+    "inputs",
+    "every",
+    "out",
+    "batch",
+)
+_KEYS = (*_NEEDED, *_OPTIONAL)
 _FAMILIES = ("life_like", "elementary", "totalistic", "parameters")
 
 
@@ -31,6 +43,7 @@ def read_options(file: Path) -> dict[str, Any]:
         "measures": lambda names: _listed(names) or [""],
         "boundary": lambda kinds: boundary_from(kinds) if isinstance(kinds, str) else kinds,
         "start": partial(_starts, file.parent),
+        "inputs": partial(_inputs, file.parent),
         "out": Path,
     }
     for key, convert in converters.items():
@@ -79,6 +92,19 @@ def _starts(folder: Path, starts: Any) -> dict[str, Any]:
         else:
             raise ValueError("a start is a pattern's name, a file, or { soup = [16, 16] }")
     return found
+
+
+def _inputs(folder: Path, inputs: Any) -> dict[str, Any]:
+    """Numbers and lists stay as they are. Text names the file of a map."""
+    if not isinstance(inputs, dict):
+        raise TypeError("write a table, such as inputs = { T = [2.0, 2.5] }")
+
+    def read(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(read, value))
+        return read_map(folder / value) if isinstance(value, str) else value
+
+    return {name: read(value) for name, value in inputs.items()}
 
 
 def _listed(value: Any) -> list[Any]:

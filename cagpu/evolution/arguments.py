@@ -9,6 +9,7 @@ import numpy as np
 
 from cagpu.arrays import as_cells, check_int, moved_to
 from cagpu.evolution.cells import ArrayCells, Cells
+from cagpu.evolution.inputs import Inputs, checked_inputs
 from cagpu.evolution.spec import FROZEN, MEMORY_LIMIT, RunSpec, State
 from cagpu.rules import resolve
 from cagpu.rules.lists import RuleList, examples_of
@@ -37,6 +38,7 @@ def prepare(
     generation: Any = 0,
     paired: bool = False,
     frozen: Any = None,
+    inputs: Inputs = None,
     origin: Any = None,
     memory_limit: int = MEMORY_LIMIT,
     shape: tuple[int, ...] | None = None,
@@ -48,10 +50,11 @@ def prepare(
     """
     rules, listed = (rule, True) if isinstance(rule, RuleList) else rules_of(rule)
     ndim, device = rules[0].ndim, tensor_device(grid)
+    inputs = checked_inputs(rules, inputs)
     if isinstance(grid, Cells):
         backend, shape = grid.backend, shape or grid.shape
     else:
-        backend = backend_of(grid, *filter(is_traced, (seed, generation, frozen)))
+        backend = backend_of(grid, *filter(is_traced, (seed, generation, frozen, *inputs.values())))
         grid = moved_to(backend, grid, "grid")
         backend, shape = backend.for_grid(grid, ndim), grid.shape
     kinds = checked_boundary(boundary, ndim)
@@ -66,6 +69,7 @@ def prepare(
         seed=resolve_seed(seed, backend, used=is_random),
         stream_count=math.prod(shape[:-ndim]),
         memory_limit=check_int("memory_limit", memory_limit, 1),
+        inputs=inputs,
         tensor_device=device,
     )
     cells = grid if isinstance(grid, Cells) else checked_cells(spec, grid)

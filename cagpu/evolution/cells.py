@@ -22,7 +22,7 @@ from cagpu_backends.protocol import Array, Backend, Window
 class Cells(ABC):
     """States of shape `(members, *space)`, in any form: an array, bit planes, a soup, a file."""
 
-    dtype = np.dtype(np.uint8)
+    dtype: np.dtype = np.dtype(np.uint8)
 
     def __init__(self, backend: Backend, shape: tuple[int, ...]) -> None:
         self.backend, self.shape = backend, shape

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from cagpu.archives import read_archive, write_archive
+from cagpu.arrays import to_numpy
 from cagpu.evolution.cells import Cells
 from cagpu.evolution.spec import FROZEN, RunSpec, State
 from cagpu.files import PathLike
@@ -56,6 +57,8 @@ def save(path: PathLike, checkpoint: Checkpoint, *, own_only: bool) -> None:
         "generation": state.generation,
         "origin": state.origin,
         "memory_limit": spec.memory_limit,
+        "inputs": describe(tuple(_on_host(spec.inputs).items()), tables),
+        "draws": "by cell" if spec.draws_by_cell else "by planes",
         "frozen": FROZEN in state.layers,
         "pieces": [[(part.start, part.stop) for part in window] for window in windows],
         "notes": checkpoint.notes,
@@ -78,6 +81,12 @@ def save(path: PathLike, checkpoint: Checkpoint, *, own_only: bool) -> None:
         packed("frozen", state.layers[FROZEN], 1) if FROZEN in state.layers else (),
     )
     write_archive(path, "simulation", VERSION, description, arrays, require_replaceable)
+
+
+def _on_host(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: to_numpy(each) if hasattr(each, "shape") else each for name, each in inputs.items()
+    }
 
 
 def require_own(path: Path, run: str, generation: int) -> None:
@@ -120,6 +129,9 @@ def opened(
             seed=found["seed"],
             stream_count=found["streams"],
             memory_limit=found["memory_limit"],
+            # Format 1 has neither.
+            inputs=dict(restore(found.get("inputs", []), arrays)),
+            draws_by_cell=found.get("draws") != "by planes",
         )
         windows = [tuple(slice(*ends) for ends in window) for window in found["pieces"]]
         layers = {}

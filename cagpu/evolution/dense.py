@@ -8,22 +8,28 @@ import numpy as np
 
 from cagpu.evolution import forms
 from cagpu.evolution.background import background_of
+from cagpu.evolution.bound import Bound, bound_rules, given_scalars
 from cagpu.evolution.cells import Cells, Joined, interleaved
 from cagpu.evolution.engine import Engine, PackedCells
 from cagpu.evolution.spec import RunSpec, State
 from cagpu.evolution.universe import Sampler, Universe
-from cagpu.rules.lists import by_structure
 from cagpu_backends.convention import stencil_scalars
+from cagpu_backends.operations import Offset, moved
 from cagpu_backends.protocol import Array
 from cagpu_backends.tallies import Tally
 
+# Draws number the rows of an unbounded axis as if it had so many. The golden ratio of 2**32 keeps
+# any number of grids furthest apart. It decides the bits that a seed gives.
+_UNBOUNDED_LENGTH = 0x9E3779B1
 
-class _Part(NamedTuple):
+
+class Part(NamedTuple):
     """The members whose rules have one structure, and so share a program."""
 
     engine: Engine
     indices: np.ndarray
     """Their places among the universe's members."""
+    bound: Bound
 
 
 class Dense(Universe):
@@ -35,18 +41,22 @@ class Dense(Universe):
 
     def __init__(self, spec: RunSpec, state: State, budget: int | None = None) -> None:
         self.spec, self.shape = spec, state.cells.shape
-        self._layers, self._origin, self._first = state.layers, state.origin, state.generation
-        self._background = background_of(spec)
-        self._parts = list(self._new_parts(state, budget))
-        self.work = sum([max(engine.work, spec.backend.least_work) for engine, _ in self._parts])
+        self._layers, self._origin, self.first_generation = (
+            state.layers,
+            state.origin,
+            state.generation,
+        )
+        self._background = background_of(spec, state.cells.space)
+        self.parts = list(self._new_parts(state, budget))
+        self.work = sum([max(engine.work, spec.backend.least_work) for engine, *_ in self.parts])
         # Only on the unbounded plane does a rule see coordinates other than the array's indices.
         kinds = zip(state.origin, spec.boundary, strict=True)
-        self._seen_origin = tuple([n if kind == "unbounded" else 0 for n, kind in kinds])
+        self.seen_origin = tuple([n if kind == "unbounded" else 0 for n, kind in kinds])
 
     @property
     def engine(self) -> Engine:
         """The first engine, which with a single rule is the only one."""
-        return self._parts[0].engine
+        return self.parts[0].engine
 
     @property
     def steps(self) -> int:
@@ -55,11 +65,13 @@ class Dense(Universe):
 
     @property
     def generation(self) -> Any:
-        return self._first + self.steps
+        return self.first_generation + self.steps
 
     def advance(self, steps: int) -> None:
-        goal = self.steps + steps
-        for engine, _ in self._parts:
+        self._advance_to(self.steps + steps)
+
+    def _advance_to(self, goal: int) -> None:
+        for engine, *_ in self.parts:
             if missing := goal - engine.stencil.steps:
                 engine.stencil.advance(missing, self._scalars(engine))
 
@@ -67,7 +79,7 @@ class Dense(Universe):
         self._catch_up()
         generation = self.generation
         background = int(self._background.states(generation)[0])
-        parts = [(PackedCells(engine, background), indices) for engine, indices in self._parts]
+        parts = [(PackedCells(engine, background), indices) for engine, indices, _ in self.parts]
         cells: Cells = parts[0][0] if len(parts) == 1 else Joined(parts)
         return State(cells=cells, layers=self._layers, generation=generation, origin=self._origin)
 
@@ -76,7 +88,7 @@ class Dense(Universe):
 
         Return `frames`, as `Backend.assign` does.
         """
-        if len(self._parts) == 1:
+        if len(self.parts) == 1:
             return self.engine.record(count, every, self._scalars(self.engine), frames, start)
         self._catch_up()
         backend = self.spec.backend
@@ -84,7 +96,7 @@ class Dense(Universe):
             engine.record(
                 count, every, self._scalars(engine), backend.empty((count, *engine.shape)), 0
             )
-            for engine, _ in self._parts
+            for engine, *_ in self.parts
         ]
         return backend.assign(
             frames, (slice(start, start + count),), self._in_order(parts, backend.xp)
@@ -96,7 +108,7 @@ class Dense(Universe):
         return max(1, self.spec.backend.chunk_cells // size)
 
     def watch(self, *tallies: Tally) -> Sampler:
-        watchers = [engine.watch(tallies, self._seen_origin) for engine, _ in self._parts]
+        watchers = [engine.watch(tallies, self.seen_origin) for engine, *_ in self.parts]
 
         def sampler(count: int, every: int) -> Array:
             self._catch_up()
@@ -104,7 +116,7 @@ class Dense(Universe):
             backgrounds = self._background.states(first, max(count, 1), every)
             parts = [
                 watcher(count, every, self._scalars(engine) if count else None, backgrounds)
-                for watcher, (engine, _) in zip(watchers, self._parts, strict=True)
+                for watcher, (engine, *_) in zip(watchers, self.parts, strict=True)
             ]
             return self._in_order(
                 parts, np if isinstance(parts[0], np.ndarray) else self.spec.backend.xp
@@ -113,60 +125,70 @@ class Dense(Universe):
         return sampler
 
     def wait(self) -> None:
-        self._parts[-1].engine.stencil.wait()
+        self.parts[-1].engine.stencil.wait()
 
     def _catch_up(self) -> None:
         """An interrupt may have left other engines behind the first."""
-        self.advance(0)
+        self._advance_to(self.steps)
 
-    def _new_parts(self, state: State, budget: int | None) -> Iterator[_Part]:
+    def _new_parts(self, state: State, budget: int | None) -> Iterator[Part]:
         """A part's program and packing follow from the whole batch, whichever members run.
 
         So fingerprints stay comparable when finished members are left out.
         """
         spec, space, members = self.spec, state.cells.space, self.spec.members
-        structures = by_structure(spec.rules)
-        rule_numbers = members // spec.members_per_rule
+        structures = bound_rules(spec, space)
         background = int(self._background.states(state.generation)[0])
-        for places, updates, update_indices in structures:
+        for bound in structures:
             indices = np.arange(len(members))
             if len(structures) > 1:
-                indices = np.flatnonzero(np.isin(rule_numbers, places))
+                indices = np.flatnonzero(np.isin(members, bound.members))
             if not len(indices):
                 continue
+            own_members = members[indices]
             engine = Engine(
                 spec.backend,
-                updates,
+                bound.updates,
                 space=space,
                 boundary=tuple(
                     ["periodic" if kind == "unbounded" else kind for kind in spec.boundary]
                 ),
                 packing=forms.packing_for(
                     spec.backend,
-                    len(places) * spec.members_per_rule,
+                    len(bound.members),
                     space,
-                    is_unbounded=bool(spec.unbounded_axes),
+                    # Only in rows are fingerprints the same in every box, and draws by planes fast.
+                    needs_rows=bool(spec.unbounded_axes) or bound.updates[0].is_random,
                 ),
-                rule_indices=update_indices[places.searchsorted(rule_numbers[indices])],
-                streams=members[indices] % spec.stream_count,
-                seeds=None if spec.member_seeds is None else spec.member_seeds[members[indices]],
+                rule_indices=bound.update_indices[bound.members.searchsorted(own_members)],
+                streams=own_members % spec.stream_count,
+                seeds=None if spec.member_seeds is None else spec.member_seeds[own_members],
                 layer_count=len(state.layers),
                 budget=budget,
             )
             own = state.select(indices) if len(structures) > 1 else state
             engine.load(own.cells, list(own.layers.values()), background)
+            for name, codes in bound.maps.items():
+                engine.load_map(name, codes.select(own_members))
             budget = None if budget is None else budget - engine.size
-            yield _Part(engine, indices)
+            yield Part(engine, indices, bound)
+
+    def scalar_numbers(self, generation: Any, seed: Any, corner: Offset | None = None) -> list[Any]:
+        """The scalars of a step, for the box or for the part of it from some corner on."""
+        spec = self.spec
+        lengths = zip(self.shape[1:], spec.boundary, strict=True)
+        numbers = stencil_scalars(
+            seed=seed,
+            generation=generation,
+            origin=moved(self.seen_origin, corner) if corner else self.seen_origin,
+            lengths=[_UNBOUNDED_LENGTH if kind == "unbounded" else n for n, kind in lengths],
+        )
+        return numbers + given_scalars(spec) if spec.inputs else numbers
 
     def _scalars(self, engine: Engine) -> Array:
-        numbers = stencil_scalars(
-            seed=self.spec.seed,
-            generation=self._first + engine.stencil.steps,
-            origin=self._seen_origin,
-            lengths=self.shape[1:],
-        )
-        return self.spec.backend.scalars(numbers)
+        generation = self.first_generation + engine.stencil.steps
+        return self.spec.backend.scalars(self.scalar_numbers(generation, self.spec.seed))
 
     def _in_order(self, parts: list[Array], xp: Any) -> Array:
         """Join each part's `[frame, member, ...]`."""
-        return interleaved(xp, parts, [indices for _, indices in self._parts], axis=1)
+        return interleaved(xp, parts, [indices for _, indices, _ in self.parts], axis=1)

@@ -48,6 +48,8 @@ class Engine:
     ----------
     work, size : int
         The operations of a step, and the bytes of the packed cells.
+    planes : int
+        Those that hold the state. Those of layers and maps follow, and last any `fault_plane`.
     """
 
     def __init__(
@@ -66,7 +68,9 @@ class Engine:
     ) -> None:
         lowered, members = lower(updates, packing, layer_count, rule_indices), len(streams)
         planes = len(lowered.program.outputs)
-        self.backend, self.shape, self.planes = backend, (members, *space), planes - layer_count
+        self.backend, self.shape, self.planes = backend, (members, *space), lowered.state_planes
+        self.has_faults, self.fault_plane = lowered.has_faults, slice(planes - 1, planes)
+        self._map_planes = lowered.maps
         self.layout = _layout(members, space, boundary, planes, lowered.packing)
         self.work, self.size = _needs(backend, lowered.program, self.layout)
         if budget is not None and self.size > budget:
@@ -86,6 +90,17 @@ class Engine:
             for plane, layer in enumerate(layers, self.planes):
                 packed = self.packed(layer.read(window), 1)
                 self.stencil.write((slice(plane, plane + 1), *elements), packed)
+
+    def load_map(self, name: str, codes: Cells) -> None:
+        """Set a map from its 32-bit codes, a byte at a time."""
+        planes = self._map_planes[name]
+        per_byte = 1 if self.layout.packed_axis is None else 8
+        for window in windows_for(self.backend, self.shape, self.layout.packed_axis):
+            elements, words = in_elements(window, self.layout.cells_per_element), codes.read(window)
+            for number, first in enumerate(planes[::per_byte]):
+                count = min(per_byte, planes.stop - first)
+                packed = self.packed((words >> 8 * number).astype(np.uint8), count)
+                self.stencil.write((slice(first, first + count), *elements), packed)
 
     def packed(self, cells: Array, planes: int) -> Array:
         """Turn `(..., members, *space)` cells into planes of elements."""
@@ -123,9 +138,10 @@ class Engine:
 
 
 class PackedCells(Cells):
-    """The cells in an engine, relative to a background."""
+    """The cells in an engine, relative to a background; or else what other `planes` hold."""
 
-    def __init__(self, engine: Engine, background: int = 0) -> None:
+    def __init__(self, engine: Engine, background: int = 0, planes: slice | None = None) -> None:
+        self._planes = planes or slice(0, engine.planes)
         self.backend, self.shape = engine.backend, engine.shape
         self._engine, self._background = engine, background
 
@@ -166,7 +182,7 @@ class PackedCells(Cells):
     def _elements(self, window: Window) -> Array:
         engine = self._engine
         elements = in_elements(window, engine.layout.cells_per_element)
-        return engine.stencil.read((slice(0, engine.planes), *elements))
+        return engine.stencil.read((self._planes, *elements))
 
 
 @lru_cache(maxsize=256)

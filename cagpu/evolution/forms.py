@@ -25,15 +25,17 @@ def is_tiny(backend: Backend, update: Update, cells: int, steps: int) -> bool:
     """Whether the convolution form would be done before a compiled one began."""
     if forced:
         return forced == "convolution"
+    if update.graph or max(update.reach) > _SET_UP:  # reals would be rounded otherwise on arrays
+        return False
     operations = len(update.offsets) + 15 + 200 * update.is_random
     return backend.is_host and operations * steps * (1 + cells / 2500) <= _SET_UP
 
 
 def packing_for(
-    backend: Backend, members: int, space: tuple[int, ...], *, is_unbounded: bool = False
+    backend: Backend, members: int, space: tuple[int, ...], *, needs_rows: bool = False
 ) -> Packing:
     """The packing that wastes less of each vector, should the rule become a circuit."""
-    if is_unbounded and forced != "bytes":  # only these fingerprints are the same in every box
+    if needs_rows and forced != "bytes":
         return "rows"
     if forced and forced != "convolution":
         return forced

@@ -7,7 +7,8 @@ from typing import Any
 from cagpu.arrays import check_int, handed_back
 from cagpu.evolution import forms, pacing, plain
 from cagpu.evolution.arguments import Boundary, Rules, prepare
-from cagpu.evolution.dense import Dense
+from cagpu.evolution.checked import dense_for
+from cagpu.evolution.inputs import Inputs
 from cagpu.evolution.repeats import evolve_again
 from cagpu.evolution.spec import RunSpec, State
 from cagpu.seeds import Seed
@@ -25,6 +26,7 @@ def evolve(
     generation: Any = 0,
     paired: bool = False,
     frozen: Any = None,
+    inputs: Inputs = None,
     progress: bool = True,
 ) -> Array:
     """Return a grid after some steps, on the backend and device where it lives.
@@ -46,6 +48,9 @@ def evolve(
         Run rule ``i`` of a list on ``grid[i]`` alone, and add no axis.
     frozen : bool array that broadcasts to the grid, optional
         Cells that keep their state.
+    inputs : mapping from name to number or array, optional
+        For the parameters of a rule from `Rule.from_step`. An array has all the space axes, and
+        broadcasts to the result's shape, unless it serves as a table or as weights.
     progress : bool
         Show a bar on standard error once the run has taken two seconds.
 
@@ -59,7 +64,7 @@ def evolve(
     array([0, 1, 0, 1, 0], dtype=uint8)
     """
     steps = check_int("steps", steps)
-    if frozen is None and not paired:
+    if frozen is None and inputs is None and not paired:
         cells = evolve_again(grid, rule, steps, boundary, seed, generation)
         if cells is not None:
             return cells
@@ -71,6 +76,7 @@ def evolve(
         generation=generation,
         paired=paired,
         frozen=frozen,
+        inputs=inputs,
     )
     _require_finite(spec)
     shape = spec.batch + state.cells.space
@@ -80,7 +86,7 @@ def evolve(
         if forms.runs_on_arrays(spec, state, steps):
             cells = next(islice(plain.generations(spec, state), steps, None))
         else:
-            universe = Dense(spec, state)
+            universe = dense_for(spec, state)
             pacing.advance(universe, steps, progress=progress)
             cells = universe.state().cells.read_all()
         return handed_back(cells.reshape(shape), spec.tensor_device)
@@ -97,13 +103,14 @@ def history(
     generation: Any = 0,
     paired: bool = False,
     frozen: Any = None,
+    inputs: Inputs = None,
     progress: bool = True,
 ) -> Array:
     """Return a grid and what becomes of it each `every` steps.
 
     Parameters
     ----------
-    grid, rule, steps, boundary, seed, generation, paired, frozen, progress
+    grid, rule, steps, boundary, seed, generation, paired, frozen, inputs, progress
         As in `evolve`.
     every : int
         The steps from one frame to the next.
@@ -123,6 +130,7 @@ def history(
         generation=generation,
         paired=paired,
         frozen=frozen,
+        inputs=inputs,
     )
     _require_finite(spec)
     backend, shape = spec.backend, (count, *spec.batch, *state.cells.space)
@@ -134,13 +142,13 @@ def history(
             wanted = islice(plain.generations(spec, state), 0, steps + 1, every)
             frames = backend.xp.stack(list(wanted))
         else:
-            frames = _recorded(spec, state, count, every, progress)
+            frames = recorded(spec, state, count, every, progress)
         return handed_back(frames.reshape(shape), spec.tensor_device)
 
 
-def _recorded(spec: RunSpec, state: State, count: int, every: int, progress: bool) -> Array:
+def recorded(spec: RunSpec, state: State, count: int, every: int, progress: bool) -> Array:
     """`[frame, member, *space]`: the present cells, and those after each `every` steps."""
-    backend, universe = spec.backend, Dense(spec, state)
+    backend, universe = spec.backend, dense_for(spec, state)
     frames = backend.empty((count, *universe.shape))
 
     def store(count: int, every: int) -> None:

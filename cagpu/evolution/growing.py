@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from cagpu.evolution.bound import bound_rules
+from cagpu.evolution.checked import dense_for
 from cagpu.evolution.dense import Dense
 from cagpu.evolution.engine import OverBudgetError
 from cagpu.evolution.spec import RunSpec, State
@@ -35,9 +37,8 @@ class Growing(Universe):
                 "finite one."
             )
         self.spec = spec
-        self._reach = {
-            axis: max(rule.reach[axis] for rule in spec.rules) for axis in spec.unbounded_axes
-        }
+        reaches = [bound.updates[0].reach for bound in bound_rules(spec, state.cells.space)]
+        self._reach = {axis: max(each[axis] for each in reaches) for axis in spec.unbounded_axes}
         self._move_into_new_box(state)
 
     @property
@@ -92,7 +93,7 @@ class Growing(Universe):
     def _move_into_new_box(self, state: State) -> None:
         room, limit = self._room_around(state), self.spec.memory_limit
         try:
-            box = Dense(self.spec, state.framed(room), budget=limit)
+            box = dense_for(self.spec, state.framed(room), budget=limit)
         except OverBudgetError as error:
             raise TooLargeError(
                 f"At generation {state.generation} the pattern spans {state.cells.space} cells, "

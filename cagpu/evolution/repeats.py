@@ -58,11 +58,13 @@ def evolve_again(
 
 def _new_shortcut(grid: np.ndarray, rule: Rule, steps: int, boundary: str) -> _Shortcut:
     spec, state = prepare(grid, rule, boundary=boundary, seed=0)
-    advance = None if spec.unbounded_axes else Dense(spec, state).engine.stencil.shortcut(steps)
+    engine = None if spec.unbounded_axes else Dense(spec, state).engine
+    has_cells_alone = engine and engine.planes == engine.layout.planes
+    advance = engine.stencil.shortcut(steps) if engine and has_cells_alone else None
     if advance is None:
         return lambda *_: None
     backend, flat = spec.backend, state.cells.shape
-    reads_scalars = rule.is_random or rule.has_blocks
+    reads_scalars = rule.is_random or rule.has_blocks or rule.update.graph
 
     def shortcut(grid: np.ndarray, seed: int | None, generation: int) -> np.ndarray:
         cells, scalars = as_cells(backend, grid, rule.states, rule), None

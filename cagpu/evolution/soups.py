@@ -9,9 +9,9 @@ import numpy as np
 from cagpu.arrays import as_shape
 from cagpu.evolution import forms
 from cagpu.evolution.cells import Cells
-from cagpu.evolution.convolution import convolve_step
 from cagpu.evolution.engine import Engine
 from cagpu.rules.checks import checked_states, probability
+from cagpu.rules.convolution import convolve_step
 from cagpu.rules.lookups import Sums
 from cagpu.rules.update import SOUP, Chance, Update
 from cagpu.seeds import Seed, resolve_seed

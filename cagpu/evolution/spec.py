@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from cagpu.evolution.cells import Cells
+from cagpu.rules.lists import examples_of
 from cagpu.rules.rule import Rule
 from cagpu.windows import corner_of
 from cagpu_backends.operations import moved
@@ -38,6 +39,12 @@ class RunSpec:
     stream_count: int
     """The number of independent random streams. All rules of a list use the same ones."""
     memory_limit: int = MEMORY_LIMIT
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    """The numbers and arrays for the parameters of rules from `Rule.from_step`."""
+    draws_by_cell: bool = False
+    """Whether built-in rules never draw by planes, as in files of format 1. See `rules/draws`."""
+    member_inputs: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """In a sweep, the inputs that have a number for each member."""
     member_seeds: np.ndarray | None = None
     """In a sweep, a seed for each member. It is XORed into `seed`."""
     selected: np.ndarray | None = None
@@ -62,9 +69,21 @@ class RunSpec:
     def unbounded_axes(self) -> list[int]:
         return [axis for axis, kind in enumerate(self.boundary) if kind == "unbounded"]
 
+    def reads(self, op: str) -> bool:
+        """Whether a user's step depends on the "position" or on the "generation"."""
+        graphs = (rule.update.graph for rule in examples_of(self.rules))
+        return any(graph.uses(op) for graph in graphs if graph)
+
     def for_members(self, values: list[Any]) -> np.ndarray:
         """Turn a value for each rule into one for each member that runs."""
         return np.array(values)[self.members // self.members_per_rule]
+
+    def describe(self, member: int, cell: Sequence[int], generation: int) -> str:
+        """Say for a message where a cell is, given its member's place in the flat batch."""
+        grid = [int(index) for index in np.unravel_index(member, self.batch)]
+        return (
+            f"in cell {list(cell)}{f' of grid {grid}' if grid else ''} at generation {generation}"
+        )
 
     def select(self, indices: np.ndarray) -> Self:
         """The same run for some of its members. Each keeps its rule and its random numbers."""

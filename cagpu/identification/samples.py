@@ -12,9 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from cagpu.counting import Label, count_labels
-from cagpu.evolution.convolution import padded
 from cagpu.identification.classes import Classes
 from cagpu.identification.recordings import Recording
+from cagpu.rules.convolution import padded
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.operations import Offset
 from cagpu_backends.protocol import Array, Backend

@@ -7,11 +7,13 @@ import numpy as np
 
 from cagpu.arrays import check_int
 from cagpu.evolution import pacing
-from cagpu.evolution.arguments import Boundary, Rules, prepare, rules_of
+from cagpu.evolution.arguments import MOST_LENGTH, Boundary, Rules, prepare, rules_of
 from cagpu.evolution.background import EMPTY, background_of
+from cagpu.evolution.bound import bound_rules
 from cagpu.evolution.cells import ArrayCells
 from cagpu.evolution.choosing import universe_for
 from cagpu.evolution.growing import cropped
+from cagpu.evolution.inputs import Inputs
 from cagpu.evolution.rejoining import advanced_by, rejoin
 from cagpu.evolution.spec import RunSpec, State
 from cagpu.measures.watching import most_tallied_frames, record
@@ -45,6 +47,7 @@ def period(
     longest: int = 100,
     boundary: Boundary | None = None,
     paired: bool = False,
+    inputs: Inputs = None,
 ) -> Cycle:
     """Find a cycle. Along a periodic or unbounded axis the grid may recur in another place.
 
@@ -59,7 +62,7 @@ def period(
         The longest period to look for.
     boundary : optional
         As in `Simulation`. By default an array is a torus, and a Pattern lies on its own topology.
-    paired : bool
+    paired, inputs
         As in `evolve`.
 
     Examples
@@ -81,7 +84,7 @@ def period(
         }
     if rule is None:
         raise TypeError("period needs a rule, unless it is given a Pattern.")
-    spec, state = prepare(grid, rule, paired=paired, **start)
+    spec, state = prepare(grid, rule, paired=paired, inputs=inputs, **start)
     with spec.backend.active():
         found = cycles_of(spec, state, check_int("steps", steps), check_int("longest", longest, 1))
     if not spec.batch:
@@ -99,9 +102,11 @@ def cycles_of(
     spec: RunSpec, state: State, steps: int, longest: int = 100, *, with_transients: bool = True
 ) -> Cycle:
     """The cycles of all members, as flat arrays."""
-    if any(rule.is_random for rule in spec.rules) or background_of(spec) != EMPTY:
+    is_random = any(rule.is_random for rule in spec.rules)
+    if is_random or spec.reads("generation") or background_of(spec, state.cells.space) != EMPTY:
         raise ValueError(
-            "A cycle needs a deterministic rule that, if unbounded, leaves empty space empty."
+            "A cycle needs a deterministic rule that does not read the generation and, if "
+            "unbounded, leaves empty space empty."
         )
     found = _unknown_cycles(spec)
     everyone = np.arange(len(spec.members))
@@ -145,6 +150,10 @@ def _periods(spec: RunSpec, first: State, steps: int, longest: int) -> Cycle:
     is_in_phase = np.arange(longest + 1)[:, None] % block_sides == 0
     may_recur = (populations == populations[0]) & is_in_phase  # `[lag, member]`
 
+    # Where a rule differs from place to place, only the same place counts.
+    has_maps = any(bound.maps for bound in bound_rules(spec, first.cells.space))
+    move_units = block_sides * (MOST_LENGTH if has_maps or spec.reads("position") else 1)
+
     found = _unknown_cycles(spec)
     follower = universe_for(spec, start)
     for lag in (1 + np.flatnonzero(may_recur[1:].any(axis=1))).tolist():
@@ -152,14 +161,14 @@ def _periods(spec: RunSpec, first: State, steps: int, longest: int) -> Cycle:
         if len(members):
             pacing.advance(follower, start.generation + lag - follower.generation)
             later = follower.state().select(members)
-            moves = _moves(spec, start.select(members), later, block_sides[members])
+            moves = _moves(spec, start.select(members), later, move_units[members])
             found.displacement[members] = moves
             found.period[members[~np.isnan(moves[:, 0])]] = lag
     return found
 
 
-def _moves(spec: RunSpec, before: State, after: State, block_sides: np.ndarray) -> np.ndarray:
-    """For each member, the shortest move that turns one state into the other, or NaN."""
+def _moves(spec: RunSpec, before: State, after: State, units: np.ndarray) -> np.ndarray:
+    """For each member, the shortest move in whole units from one state to the other, or NaN."""
     moves = np.full((before.cells.shape[0], spec.ndim), np.nan)
     if before.cells.shape != after.cells.shape:
         return moves
@@ -174,9 +183,9 @@ def _moves(spec: RunSpec, before: State, after: State, block_sides: np.ndarray) 
         indices = spec.backend.asarray(members)
         matches = _matching_rolls(spec, first.take(indices, axis=0), second.take(indices, axis=0))
         for member, own in zip(members, matches, strict=True):
-            moves[member] = _shortest(own, wraps, block_sides[member])
+            moves[member] = _shortest(own, wraps, units[member])
     moves += np.subtract(after.origin, before.origin)
-    return np.where((moves % block_sides[:, None] == 0).all(axis=1, keepdims=True), moves, np.nan)
+    return np.where((moves % units[:, None] == 0).all(axis=1, keepdims=True), moves, np.nan)
 
 
 def _matching_rolls(spec: RunSpec, before: Array, after: Array) -> np.ndarray:

@@ -24,7 +24,7 @@ def damage(grid: Any, rule: Rules, steps: int = 100, *, seed: Seed = None, **opt
     -------
     float, or array with the shape of `evolve`'s batch
     """
-    start = {key: options[key] for key in ("boundary", "paired") if key in options}
+    start = {key: options[key] for key in ("boundary", "paired", "inputs") if key in options}
     spec, state = prepare(grid, rule, seed=(seed := resolve_seed(seed)), **start)
     with spec.backend.active():
         # With a list of rules the first members are the grids as they were given.

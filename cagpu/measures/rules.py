@@ -26,6 +26,8 @@ def langtons_lambda(spec: RuleLike) -> float:
             f"Langton's lambda is for plain deterministic rules without negative weights, unlike "
             f"{found}."
         )
+    if update.graph:
+        return float((found.table != 0).mean())
     if isinstance(lookup, Blocks):
         return float(lookup.table.mean())
     if isinstance(lookup, Tree):

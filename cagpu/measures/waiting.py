@@ -13,13 +13,14 @@ from dataclasses import replace
 import numpy as np
 
 from cagpu.evolution import pacing
-from cagpu.evolution.background import background_of, keeps_empty
+from cagpu.evolution.background import Background, background_of, keeps_empty
 from cagpu.evolution.choosing import universe_for
 from cagpu.evolution.growing import cropped
 from cagpu.evolution.rejoining import Share, advanced_by, rejoin
 from cagpu.evolution.spec import RunSpec
 from cagpu.evolution.universe import Universe
 from cagpu.measures.watching import most_tallied_frames
+from cagpu.rules.convolution import StepError
 from cagpu_backends.tallies import Tally
 
 # Operations in a step, below which a smaller batch would be no faster.
@@ -40,10 +41,10 @@ class _Condition(ABC):
 
     tally: Tally
 
-    def __init__(self, spec: RunSpec, first: int) -> None:
+    def __init__(self, spec: RunSpec, first: int, background: Background) -> None:
         self.times = np.full(len(spec.members), np.nan)
         self.periods = np.ones(len(spec.members), int)
-        self._background, self._first = background_of(spec), first
+        self._background, self._first = background, first
         # A block rule is back where it was only in the same phase.
         self._block_periods = spec.for_members([rule.update.block_side for rule in spec.rules])
 
@@ -68,8 +69,8 @@ class _Still(_Condition):
 
     tally = Tally.CHANGED
 
-    def __init__(self, spec: RunSpec, first: int) -> None:
-        super().__init__(spec, first)
+    def __init__(self, spec: RunSpec, first: int, background: Background) -> None:
+        super().__init__(spec, first, background)
         self._needed = np.lcm(self._block_periods, len(self._background.cycle))
         self._last_change = np.full(len(self.times), max(first, len(self._background.lead_in)))
 
@@ -86,8 +87,8 @@ class _Cycling(_Condition):
 
     tally = Tally.FINGERPRINT
 
-    def __init__(self, spec: RunSpec, first: int) -> None:
-        super().__init__(spec, first)
+    def __init__(self, spec: RunSpec, first: int, background: Background) -> None:
+        super().__init__(spec, first, background)
         self._prints: list[np.ndarray] = []  # `[frame, member]` of the members that are `_open`
         self._open = np.arange(len(self.times))
         self._sought = 0
@@ -137,18 +138,22 @@ def advance_until(
         raise ValueError(
             f"A grid under a random rule is never {name} for good; wait for 'extinct'."
         )
-    condition = CONDITIONS[name](spec, universe.generation)
+    if name != "extinct" and spec.reads("generation"):
+        raise ValueError(
+            f"A grid under a rule that reads the generation is never {name} for good; wait for "
+            "'extinct', or record its 'activity'."
+        )
+    space = universe.state().cells.space
+    condition = CONDITIONS[name](spec, universe.generation, background_of(spec, space))
     # A watch runs a little too far. Members go back by their periods, unless an empty grid has
     # none, or each new size of batch would be compiled. Then a copy runs ahead to find the times.
-    may_revive = (
-        name == "extinct" and not spec.unbounded_axes and not all(map(keeps_empty, spec.rules))
-    )
+    may_revive = name == "extinct" and not spec.unbounded_axes and not keeps_empty(spec, space)
     has_scout = may_revive or (spec.backend.set_up_seconds and len(spec.members) > 1)
     watched = universe_for(spec, universe.state()) if has_scout else universe
     watch = _Watch(watched, condition, may_set_aside=not may_revive)
     try:
         watch.run(goal, progress)
-    except (KeyboardInterrupt, MemoryError):
+    except (KeyboardInterrupt, MemoryError, StepError):
         keep(watch.rejoined(watch.universe.generation))
         raise
     last = goal if np.isnan(condition.times).any() else int(condition.times.max())

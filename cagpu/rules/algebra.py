@@ -5,15 +5,16 @@ give a program over bytes; bit planes give a circuit.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from cagpu.rules import draws, threefry
+from cagpu.rules.draws import Draw, Edges, Word
 from cagpu.rules.neighbourhoods import Neighbourhood
-from cagpu.rules.threefry import threefry
 from cagpu_backends.convention import Scalar
-from cagpu_backends.operations import Offset
+from cagpu_backends.operations import Offset, Op
 
 Number = Any
 """A whole number for every cell, in whichever form the algebra keeps it."""
@@ -25,6 +26,19 @@ class NeedsIntegersError(Exception):
     """A rule cannot be a circuit of sensible size, and so must be lowered to bytes."""
 
 
+class Fault(NamedTuple):
+    """Something that may go wrong in a user's step, and is checked as it runs."""
+
+    condition: Number
+    """1 where it does."""
+    line: str
+    problem: str
+    """What went wrong, with `{}` for any value."""
+    advice: str
+    value: Callable[[], Number] | None = None
+    """Computes the value that is to blame, as a float32 or in two's complement."""
+
+
 class Algebra(ABC):
     """Arithmetic on all cells at once.
 
@@ -32,6 +46,10 @@ class Algebra(ABC):
     """
 
     ndim: int
+    step: Word
+    """The steps taken so far in this call, which began at `Scalar.GENERATION`."""
+    faults: list[Fault]
+    """An update adds to these. Whoever runs it has to look at them."""
 
     @abstractmethod
     def at(self, x: Number, offset: Offset) -> Number:
@@ -50,12 +68,62 @@ class Algebra(ABC):
         """1 where `a == b`, or else 0."""
 
     @abstractmethod
+    def less(self, a: Number, b: Number) -> Number:
+        """1 where `a < b`, or else 0."""
+
+    @abstractmethod
     def select(self, condition: Number, a: Number, b: Number) -> Number:
         """`a` where the condition is 1, `b` where it is 0."""
 
     @abstractmethod
+    def exceeds(self, draw: Draw, thresholds: np.ndarray, *indices: Number) -> Number:
+        """1 where a cell's random word is greater than `thresholds[indices]`, or else 0."""
+
+    @abstractmethod
+    def map(self, name: str, bits: int) -> Number:
+        """A number of so many bits that a run is given for each cell."""
+
+    @abstractmethod
+    def spread(self, word: Word, highest: int) -> Number:
+        """The number, up to `highest`, that a word holds for all the cells of an element alike."""
+
+    @abstractmethod
+    def position_bits(self, axis: int, count: int, edges: Edges | None = None) -> Number:
+        """The lowest bits, five at most, of where a cell lies in the user's grid."""
+
+    @abstractmethod
     def parity(self, axis: int) -> Number:
-        """The lowest bit of a cell's coordinate plus the generation."""
+        """The lowest bit of a cell's position plus the generation."""
+
+    @abstractmethod
+    def scalar(self, number: int) -> Word:
+        """One of the numbers in `Scalar`."""
+
+    @abstractmethod
+    def coordinate(self, axis: int) -> Word:
+        """An element's index along a space axis."""
+
+    @abstractmethod
+    def stream(self) -> Word:
+        """The number of a grid's random stream: its place in the user's batch."""
+
+    def seed(self, word: int) -> Word:
+        """The low (0) or the high (1) word of a grid's seed."""
+        return self.scalar(Scalar.SEED + word)
+
+    def constant(self, value: int) -> Number:
+        """The same number for every cell."""
+        return self.look_up(np.array(value))
+
+    def generation_modulo(self, modulus: int) -> Number:
+        """The remainder of the generation, for a modulus up to 2**16."""
+
+        def remainder(word: Word) -> Word:
+            return word - word // modulus * modulus
+
+        low, high = draws.generation_words(self)
+        total = remainder(high) * (2**32 % modulus) + remainder(low)
+        return self.spread(remainder(total), modulus - 1)
 
     def centre(self, x: Number) -> Number:
         """`x` of the cell itself."""
@@ -69,52 +137,53 @@ class Algebra(ABC):
 class Integers(Algebra):
     """An algebra whose numbers are unsigned 32-bit integers with Python's operators."""
 
-    step: Number
-    """The steps taken so far in this call, which began at `Scalar.GENERATION`."""
-
     @abstractmethod
-    def scalar(self, number: int) -> Number:
-        """One of the numbers in `Scalar`."""
+    def compute(self, op: Op, *operands: Number, function: str | None = None) -> Number:
+        """An operation of the program language on each cell's numbers, which may then be real."""
 
-    @abstractmethod
-    def coordinate(self, axis: int) -> Number:
-        """A cell's index along a space axis."""
+    def real(self, function: str, *operands: Number) -> Number:
+        """One of the program language's `REAL_FUNCTIONS`."""
+        return self.compute(Op.REAL, *operands, function=function)
 
-    @abstractmethod
-    def stream(self) -> Number:
-        """The number of a grid's random stream: its place in the user's batch."""
+    def scaled(self, word: Number, count: Number) -> Number:
+        """A random word as a number below `count`."""
+        return threefry.scaled(word, count)
 
-    @abstractmethod
-    def less(self, a: Number, b: Number) -> Number:
-        """1 where `a < b`, or else 0."""
+    def given(self, number: int) -> Number:
+        """The scalar that follows those of `Scalar` by so many places."""
+        return self.scalar(Scalar.AXES + 2 * self.ndim + number)
 
-    def seed(self, word: int) -> Number:
-        """The low (0) or the high (1) word of a grid's seed."""
-        return self.scalar(Scalar.SEED + word)
+    def look_up_words(self, table: np.ndarray, *indices: Number) -> Number:
+        """As `look_up`, in a uint32 table whose entries may change from one run to the next."""
+        return self.look_up(table, *indices)
 
-    def position(self, axis: int) -> Number:
-        """A cell's coordinate plus that of the first cell: where it lies in the user's grid."""
-        return self.coordinate(axis) + self.scalar(Scalar.AXES + 2 * axis)
+    def spread(self, word: Word, highest: int) -> Number:
+        return word
+
+    def position(self, axis: int, edges: Edges | None = None) -> Number:
+        """Where a cell lies in the user's grid."""
+        return draws.position(self, axis, edges)
+
+    def position_bits(self, axis: int, count: int, edges: Edges | None = None) -> Number:
+        return self.position(axis, edges) & ((1 << count) - 1)
+
+    def generation_word(self, word: int) -> Number:
+        """The low (0) or the high (1) word of the generation."""
+        return draws.generation_words(self)[word]
 
     def parity(self, axis: int) -> Number:
-        position = self.position(axis)
-        generation = self.scalar(Scalar.GENERATION) + self.step
-        return (position + generation) & 1
+        return (self.position(axis) + self.generation_word(0)) & 1
 
-    def draw(self, purpose: int) -> tuple[Number, Number]:
-        """Two random words that depend on seed, purpose, generation and the cell's place alone."""
-        generation_low = self.scalar(Scalar.GENERATION) + self.step
-        # The low word has wrapped round if it came out below what was added to it.
-        generation_high = self.scalar(Scalar.GENERATION + 1) + self.less(generation_low, self.step)
-        seed = (self.seed(0), self.seed(1))
-        key = threefry(seed, counter=(generation_low, (generation_high << 8) | purpose))
-        # Rows count on through all axes but the last, and through the batch.
-        row = self.stream()
-        for axis in range(self.ndim - 1):
-            length = self.scalar(Scalar.AXES + 2 * axis + 1)
-            row = row * length + self.position(axis)
-        column = self.position(self.ndim - 1)
-        return threefry(key, counter=(column, row))
+    def draw(self, draw: Draw) -> Number:
+        """A random word for each cell."""
+        return draws.word_of(self, draw)
+
+    def exceeds(self, draw: Draw, thresholds: np.ndarray, *indices: Number) -> Number:
+        return self.exceeds_own(draw, self.look_up_words(thresholds, *indices))
+
+    def exceeds_own(self, draw: Draw, threshold: Number) -> Number:
+        """As `exceeds`, for a threshold that each cell has computed."""
+        return self.less(threshold, self.draw(draw))
 
 
 def used_axes(table: np.ndarray, indices: tuple[Number, ...]) -> tuple[np.ndarray, list[Number]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.arrays import unmasked
+from cagpu.arrays import check_int, unmasked
 from cagpu.rules.lookups import MOST_ENTRIES
 from cagpu.rules.neighbourhoods import MOST_AXES, MOST_RADIUS
 from cagpu.rules.update import MOST_STATES
@@ -49,6 +49,13 @@ def checked_states(states: Any) -> int:
     if not 2 <= count <= MOST_STATES:
         raise ValueError(f"a rule has 2 to {MOST_STATES} states, not {count}.")
     return count
+
+
+def checked_ndim(ndim: Any) -> int:
+    """Check a number of space axes."""
+    if not 1 <= check_int("ndim", ndim) <= MOST_AXES:
+        raise ValueError(f"a rule has 1 to {MOST_AXES} dimensions, not {ndim}.")
+    return int(ndim)
 
 
 def checked_offsets(offsets: Any, name: str = "offsets") -> tuple[Offset, ...]:

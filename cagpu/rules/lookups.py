@@ -15,6 +15,9 @@ from itertools import accumulate, product
 import numpy as np
 
 from cagpu.rules.algebra import DONT_CARE, Algebra, Integers, NeedsIntegersError, Number
+from cagpu.rules.draws import Draw
+from cagpu.rules.formula import Formula
+from cagpu.rules.graph import Graph
 from cagpu.rules.neighbourhoods import Neighbourhood
 from cagpu_backends.operations import Offset
 
@@ -206,7 +209,7 @@ class Labels:
         entry = algebra.look_up(self.table, label)
         is_zero = (np.arange(len(self.unknown.neighbourhood) + 1) == 0).astype(np.uint8)
         all_known = algebra.look_up(is_zero, self.unknown(algebra, cells))
-        return algebra.select(all_known, entry, _constant(algebra, self.fallback))
+        return algebra.select(all_known, entry, algebra.constant(self.fallback))
 
     @property
     def offsets(self) -> list[Offset]:
@@ -247,17 +250,13 @@ class Rates:
         return [offset for offset, _ in self.neighbourhood]
 
 
-Lookup = Sums | Matches | Tree | Blocks | Labels | Rates
-
-
-def _constant(algebra: Algebra, value: int) -> Number:
-    return algebra.look_up(np.array(value))
+Lookup = Sums | Matches | Tree | Blocks | Labels | Rates | Graph | Formula
 
 
 def _drawn_class(algebra: Integers, rates: list[Number], purpose: int) -> Number:
     """Count the cumulative rates that a random number reaches."""
     cumulative = list(accumulate(rates))
-    word, _ = algebra.draw(purpose)
+    word = algebra.draw(Draw(purpose))
     drawn = word >> (32 - _RATE_BITS)
     return algebra.add([(1, algebra.less(drawn, total) ^ 1) for total in cumulative])
 
@@ -265,13 +264,13 @@ def _drawn_class(algebra: Integers, rates: list[Number], purpose: int) -> Number
 def _likeliest_class(algebra: Integers, rates: list[Number]) -> Number:
     """The index of the highest rate, or `len(rates)` if no change is at least as likely."""
     total = sum(rates[1:], start=rates[0])
-    certainty = _constant(algebra, 1 << _RATE_BITS)
-    best_class = _constant(algebra, len(rates))
+    certainty = algebra.constant(1 << _RATE_BITS)
+    best_class = algebra.constant(len(rates))
     # The rate of no change is what the others leave over, and 0 if they leave nothing.
     leaves_some = algebra.less(total, certainty)
     best_rate = algebra.select(leaves_some, certainty - total, certainty ^ certainty)
     for j, rate in enumerate(rates):
         is_higher = algebra.less(best_rate, rate)
         best_rate = algebra.select(is_higher, rate, best_rate)
-        best_class = algebra.select(is_higher, _constant(algebra, j), best_class)
+        best_class = algebra.select(is_higher, algebra.constant(j), best_class)
     return best_class

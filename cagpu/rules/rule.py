@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -14,6 +15,7 @@ from cagpu.rules import notations
 from cagpu.rules.checks import (
     check_distributions,
     checked_kernel,
+    checked_ndim,
     checked_offsets,
     checked_states,
     on_host,
@@ -26,12 +28,11 @@ from cagpu.rules.neighbourhoods import digits, neighbourhood_of
 from cagpu.rules.notations import generations, margolus
 from cagpu.rules.probabilities import with_probabilities
 from cagpu.rules.simplify import by_sums, by_table
-from cagpu.rules.update import CHANCES, MOST_STATES, Chance, Update
+from cagpu.rules.update import CHANCES, MOST_CHANCES, MOST_STATES, Chance, Update
 from cagpu_backends.operations import Offset
 
 # About ten seconds of calls to a Python function.
 _MOST_CALLS = 1 << 24
-_MOST_CHANCES = 8
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Rule:
         if not isinstance(self.update, Update):
             raise TypeError(
                 f"Rule is not called directly. Write cagpu.rule({self.update!r:.60}), or use "
-                "Rule.from_table, from_sums, from_function or from_probabilities."
+                "Rule.from_step, from_table, from_sums, from_function or from_probabilities."
             )
 
     @classmethod
@@ -169,6 +170,55 @@ class Rule:
             probabilities=rows[np.newaxis],
         )
         return cls(update, _offsets=cells)
+
+    @classmethod
+    def from_step(cls, step: Callable[..., Any], *, states: int = 2, ndim: int = 2) -> Rule:
+        """Compile a NumPy function that takes one grid through one step.
+
+        On a torus the rule gives what calling the function on an int32 array gives.
+
+        Parameters
+        ----------
+        step : callable
+            It is called now, on stand-ins, and never in a run. What it has captured is copied.
+            After the grid it may take `rng`, `generation` and `position`, which a run fills in.
+            Its other parameters come from a run's ``inputs``, or else from their defaults.
+        states : int
+            The number of states, from 2 to 256.
+        ndim : int
+            The number of space axes.
+
+        Examples
+        --------
+        >>> import cagpu as ca
+        >>> spread = Rule.from_step(lambda x: x | np.roll(x, 1), ndim=1)
+        >>> ca.evolve([1, 0, 0, 0], spread, 2)
+        array([1, 1, 1, 0], dtype=uint8)
+        """
+        from cagpu.rules.tracing.steps import trace
+
+        return cls(Update.of_graph(trace(step, checked_states(states), checked_ndim(ndim))))
+
+    @property
+    def table(self) -> np.ndarray:
+        """The next state for each pattern of the cells at `offsets`, as `from_table` takes it.
+
+        A rule has one if it is deterministic, the same in every cell and generation, and has no
+        more than 2**24 patterns. Inputs take their defaults.
+        """
+        from cagpu.rules.patterns import table_of
+
+        try:
+            return table_of(self.update, self.offsets)
+        except ValueError as error:
+            raise ValueError(f"{self} has no table: {error}") from None
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """The parameters that a run can set, each with its default or with None."""
+        graph = self.update.graph
+        defaults = dict(graph.defaults) if graph else {}
+        return {name: copy(defaults.get(name)) for name in (graph.inputs if graph else ())}
 
     @property
     def states(self) -> int:
@@ -292,8 +342,8 @@ class Rule:
 
     def _with_chance(self, kind: Literal["noise", "async"], p: float) -> Rule:
         chances = self.update.chances
-        if len(chances) == _MOST_CHANCES:
-            raise ValueError(f"a rule takes noise or async {_MOST_CHANCES} times at most.")
+        if len(chances) == MOST_CHANCES:
+            raise ValueError(f"a rule takes noise or async {MOST_CHANCES} times at most.")
         chance = Chance.of(kind, p, purpose=CHANCES + len(chances))
         return self._with_suffix(f"{kind}={p!r}", replace(self.update, chances=(*chances, chance)))
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cagpu.rules import lookups, notations
+from cagpu.rules.graph import Graph
 from cagpu.rules.rule import Rule
 from cagpu.rules.update import Chance, Distribution, Update
 
@@ -46,6 +47,13 @@ _SCHEMA: dict[str, tuple[type, dict[str, str]]] = {
     "Rates": (
         lookups.Rates,
         {"kernel": "neighbourhood", "classes": "classes", "tables": "tables", "purpose": "purpose"},
+    ),
+    "Step": (
+        Graph,
+        {
+            word: word
+            for word in ("ndim", "states", "nodes", "arrays", "defaults", "fixed", "lines")
+        },
     ),
 }
 _KIND_OF_CLASS = {cls: kind for kind, (cls, _) in _SCHEMA.items()}

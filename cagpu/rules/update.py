@@ -10,14 +10,27 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from cagpu.rules.algebra import Algebra, Integers, Number
-from cagpu.rules.lookups import Blocks, Lookup, Rates, Sums
+from cagpu.rules.draws import Draw
+from cagpu.rules.formula import Formula
+from cagpu.rules.graph import Graph
+from cagpu.rules.lookups import Blocks, Lookup, Matches, Rates, Sums
+from cagpu.rules.neighbourhoods import reach_of
 from cagpu.rules.threefry import below
 from cagpu_backends.operations import ONES, Offset
 
 MOST_STATES = 256
 # Purposes keep the random draws of one cell and generation independent of each other: for a soup,
 # for search agents, and for a `Distribution`. A rule's chances take the numbers from CHANCES on.
+# Each has a second purpose, `MOST_CHANCES` further on, and a user's step has those after them.
 SOUP, AGENTS, OUTCOME, CHANCES = range(4)
+MOST_CHANCES = 8
+STEP_DRAWS = CHANCES + 2 * MOST_CHANCES
+# A built-in rule draws by planes within these limits, in which it is a small circuit. They decide
+# the bits that a seed gives, and so may never change.
+MOST_STATES_BY_PLANES = 8
+MOST_REACH_BY_PLANES = 7
+_MOST_TABLE_BITS_BY_PLANES = 600
+_MOST_ROWS_BY_PLANES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +56,10 @@ class Distribution:
         thresholds = np.take_along_axis(highest_words, outcomes[:, :-1], axis=1).astype(np.uint32)
         return cls(outcomes.astype(np.uint8), tuple(np.ascontiguousarray(thresholds.T)))
 
-    def __call__(self, algebra: Integers, row: Number) -> Number:
+    def __call__(self, algebra: Algebra, row: Number, by_planes: bool) -> Number:
         """Draw an outcome from each cell's row."""
-        word, _ = algebra.draw(OUTCOME)
-        exceeded = [
-            (1, algebra.less(algebra.look_up(threshold, row), word))
-            for threshold in self.thresholds
-        ]
+        draw = Draw(OUTCOME, by_planes)
+        exceeded = [(1, algebra.exceeds(draw, threshold, row)) for threshold in self.thresholds]
         return algebra.look_up(self.outcomes, row, algebra.add(exceeded))
 
 
@@ -72,25 +82,34 @@ class Chance:
         words = max(round(probability * 2**32), 1)
         return cls(kind, np.array(words - 1, np.uint32), purpose)
 
-    def __call__(self, algebra: Integers, old: Number, new: Number, states: int) -> Number:
+    def __call__(
+        self, algebra: Algebra, old: Number, new: Number, states: int, by_planes: bool
+    ) -> Number:
         """The next state of a cell that is `old`, and would be `new` without this chance."""
-        word, second_word = algebra.draw(self.purpose)
-        missed = algebra.less(algebra.look_up(self.threshold), word)
+        missed = algebra.exceeds(Draw(self.purpose, by_planes), self.threshold)
         if self.kind == "async":
             return algebra.select(missed, old, new)
         if states == 2:
-            return new ^ missed ^ 1
+            return algebra.equal(missed, new)
         # Draw among one state fewer, and step over `new`.
-        drawn = below(second_word, states - 1)
-        is_at_least_new = algebra.less(drawn, new) ^ 1
-        return algebra.select(missed, new, drawn + is_at_least_new)
+        drawn = self._uniform(algebra, missed, states - 1, by_planes)
+        is_at_least_new = algebra.equal(algebra.less(drawn, new), algebra.constant(0))
+        return algebra.select(missed, new, algebra.add([(1, drawn), (1, is_at_least_new)]))
+
+    def _uniform(self, algebra: Algebra, missed: Number, count: int, by_planes: bool) -> Number:
+        """A number below `count`. By planes it is drawn only where the chance was not missed."""
+        if not by_planes:
+            return below(cast(Integers, algebra).draw(Draw(self.purpose, half=1)), count)
+        draw = Draw(self.purpose + MOST_CHANCES, by_planes)
+        thresholds = [np.array([(n << 32) // count - 1, ONES], np.uint32) for n in range(1, count)]
+        return algebra.add([(1, algebra.exceeds(draw, each, missed)) for each in thresholds])
 
 
 @dataclass(frozen=True, eq=False)
 class Update:
     """The definition of a rule: one step, written over an algebra.
 
-    A random one needs `Integers`. Updates are equal if their contents are.
+    Updates are equal if their contents are.
     """
 
     ndim: int
@@ -104,6 +123,13 @@ class Update:
     """Applied last, in turn."""
     output_table: np.ndarray | None = None
     """If given, the next state is `output_table[outcome, the cell's state]`."""
+    by_planes: bool = False
+    """How its distribution and its chances draw. A run decides that, so a rule's is False."""
+
+    @classmethod
+    def of_graph(cls, graph: Graph) -> Update:
+        """The update that a user's step alone makes."""
+        return cls(graph.ndim, graph.states, graph)
 
     def __call__(self, algebra: Algebra, cells: Number, *layers: Number) -> Number:
         """The next state of each cell. A layer, if there is one, is 1 where cells are frozen."""
@@ -114,14 +140,17 @@ class Update:
             result = self.lookup(algebra, algebra.look_up(visible_state, cells))
             new = algebra.look_up(next_state, result, algebra.centre(cells))
         if self.distribution:
-            new = self.distribution(cast(Integers, algebra), new)
+            new = self.distribution(algebra, new, self.by_planes)
         if self.output_table is not None:
             new = algebra.look_up(self.output_table, new, algebra.centre(cells))
         for chance in self.chances:
-            new = chance(cast(Integers, algebra), algebra.centre(cells), new, self.states)
+            new = chance(algebra, algebra.centre(cells), new, self.states, self.by_planes)
         if layers:
             is_frozen = layers[0]
             new = algebra.select(is_frozen, algebra.centre(cells), new)
+            for number, fault in enumerate(algebra.faults):
+                unfrozen = algebra.select(is_frozen, algebra.constant(0), fault.condition)
+                algebra.faults[number] = fault._replace(condition=unfrozen)
         return new
 
     def tuned(self) -> Update:
@@ -143,8 +172,31 @@ class Update:
     @property
     def is_random(self) -> bool:
         """Whether it draws random numbers."""
-        lookup_draws = isinstance(self.lookup, Rates) and self.lookup.purpose is not None
-        return bool(self.distribution or self.chances or lookup_draws)
+        lookup = self.lookup
+        has_drawn_rates = isinstance(lookup, Rates) and lookup.purpose is not None
+        has_drawing_step = isinstance(lookup, Graph | Formula) and lookup.is_random
+        return bool(self.distribution or self.chances or has_drawn_rates or has_drawing_step)
+
+    @cached_property
+    def with_best_draws(self) -> Update:
+        """The update as a new run takes it: drawing by planes, if it is random and small."""
+        lookup = self.lookup
+        if not self.is_random or not isinstance(lookup, Sums | Matches | Blocks):
+            return self
+        rows = len(self.distribution.outcomes) if self.distribution else 0
+        table_bits = lookup.table.size * (max(rows, self.states) - 1).bit_length()
+        is_small = (
+            self.states <= MOST_STATES_BY_PLANES
+            and max(self.reach) <= MOST_REACH_BY_PLANES
+            and table_bits <= _MOST_TABLE_BITS_BY_PLANES
+            and rows <= _MOST_ROWS_BY_PLANES
+        )
+        return replace(self, by_planes=is_small)
+
+    @property
+    def graph(self) -> Graph | None:
+        """The user's step function, if that is its look-up. A run binds it to a `Formula`."""
+        return self.lookup if isinstance(self.lookup, Graph) else None
 
     @property
     def is_plain(self) -> bool:
@@ -169,6 +221,10 @@ class Update:
     @cached_property
     def reach(self) -> Offset:
         """How far the neighbourhood extends along each axis."""
+        if isinstance(self.lookup, Graph | Formula):
+            return self.lookup.reach
+        if isinstance(self.lookup, Sums):  # which may have a million offsets
+            return reach_of(self.lookup.neighbourhood, self.ndim)
         return tuple(max(map(abs, axis)) for axis in zip(*self.offsets, strict=True))
 
     @cached_property
@@ -213,6 +269,8 @@ def _hashable(value: Any, *, with_entries: bool) -> Any:
     """An update, or a part of one, as nested tuples. Tables give their shapes at least."""
     if isinstance(value, np.ndarray):
         return (value.shape, compact(value).tobytes()) if with_entries else value.shape
+    if isinstance(value, Graph) and not with_entries:
+        return value.structure
     if _can_hold_tables(value):
         return tuple(_hashable(part, with_entries=with_entries) for part in value)
     if _is_dataclass(value):

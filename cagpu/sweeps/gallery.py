@@ -1,5 +1,6 @@
 """Pictures of a sweep's best rows."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from cagpu import plot
 from cagpu.arrays import check_int
-from cagpu.evolution.functions import evolve, history
+from cagpu.evolution.functions import recorded
+from cagpu.evolution.inputs import Inputs
 from cagpu.plot.figures import Axes
 from cagpu.rules.resolve import rule
 from cagpu.rules.rule import Rule
@@ -30,6 +32,7 @@ def sweep_gallery(
     lowest: bool = False,
     rules: Any = None,
     start: Any = None,
+    inputs: Inputs = None,
     backend: str = "auto",
     ax: Axes | None = None,
 ) -> Axes:
@@ -45,8 +48,9 @@ def sweep_gallery(
         The rows to draw.
     lowest : bool
         Whether the least values are the best.
-    rules, start : optional
-        The sweep's own. They are needed if some rules have no notation, and if it had a start.
+    rules, start, inputs : optional
+        The sweep's own. They are needed if some rules have no notation, if it had a start, and if
+        an input was an array.
     backend : {"auto", "numpy", "cupy", "jax"}
     ax : matplotlib Axes, optional
     """
@@ -65,13 +69,19 @@ def sweep_gallery(
     pictures, captions = [], []
     for row in ranked.head(check_int("count", count, 1)).to_dict("records"):
         found = _rule_labelled(row["rule"], options, given)
-        pictures.append(_run_again(row, found, options, start, backend))
-        captions.append(_caption(row, by))
+        own_inputs = _inputs_of(row, found, options.get("inputs", {}), inputs or {})
+        pictures.append(_run_again(row, found, options, start, own_inputs, backend))
+        captions.append(_caption(row, by, [name for name in own_inputs if name in row]))
     return plot.gallery(pictures, captions, ax=ax)
 
 
 def _run_again(
-    row: dict[str, Any], found: Rule, attrs: dict[str, Any], start: Any, backend: str
+    row: dict[str, Any],
+    found: Rule,
+    attrs: dict[str, Any],
+    start: Any,
+    inputs: Inputs,
+    backend: str,
 ) -> Array:
     """A row's last grid. For one dimension it is the history, and for three the middle slice."""
     shape = tuple(map(int, row["shape"].split("x"))) if "shape" in row else attrs["shape"]
@@ -86,21 +96,39 @@ def _run_again(
         boundary=attrs["boundary"],
         start=start,
         every=None,
+        inputs=inputs,
     )
+    plan.draws_by_cell = "draws" not in attrs
     number = list(plan.starts).index(row.get("start", ""))
-    _, state = prepare_job(backend_named(backend), plan.job(np.array([number])))
-    (first,) = state.cells.read_all()
-    options = {"boundary": plan.boundary, "seed": row["seed"]}
-    if found.ndim == 1:
-        return history(first, found, steps, every=ceil_div(max(steps, 1), _MOST_FRAMES), **options)
-    middle = tuple(length // 2 for length in first.shape[:-2])
-    return evolve(first, found, steps, **options)[middle]
+    every = max(ceil_div(steps, _MOST_FRAMES) if found.ndim == 1 else steps, 1)
+    device = backend_named(backend)
+    with device.active():
+        spec, state = prepare_job(device, plan.job(np.array([number])))
+        frames = recorded(spec, state, steps // every + 1, every, progress=True)[:, 0]
+    middle = tuple(length // 2 for length in shape[:-2])
+    return frames if found.ndim == 1 else frames[-1][middle]
 
 
-def _caption(row: dict[str, Any], by: str) -> str:
+def _inputs_of(
+    row: dict[str, Any], found: Rule, known: dict[str, Any], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Those with which a row's rule ran. `known` is what the table has recorded of them."""
+    inputs = {}
+    for name in found.inputs.keys() & known.keys():
+        if known[name] is not None:
+            inputs[name] = row[name] if known[name] == "column" else known[name]
+        elif name in given:
+            inputs[name] = np.asarray(given[name][row[name]]) if name in row else given[name]
+        else:
+            raise ValueError(f"The sweep had an array as its input {name}; pass the same inputs=.")
+    return dict(sorted(inputs.items()))
+
+
+def _caption(row: dict[str, Any], by: str, inputs: list[str]) -> str:
     name = [row["rule"][i : i + 32] for i in range(0, len(row["rule"]), 32)]
+    settings = [", ".join(f"{each} {row[each]:g}" for each in inputs)] if inputs else []
     origin = f"{row.get('start', '')} seed {row['seed']}, density {row['initial_density']:g}"
-    return "\n".join([*name, origin.strip(), f"{by} {row[by]:.4g}"])
+    return "\n".join([*name, *settings, origin.strip(), f"{by} {row[by]:.4g}"])
 
 
 def _rule_labelled(label: str, attrs: dict[str, Any], given: list[tuple[str, Rule | str]]) -> Rule:

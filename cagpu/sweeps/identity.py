@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,14 @@ def of_rule(spec: Rule | str) -> str:
     if isinstance(spec, str):
         return spec
     tables: dict[str, np.ndarray] = {}
-    description = describe(spec.update, tables)
-    return digest([description, [_of_array(each.astype("<i8")) for each in tables.values()]])
+    update, graph = spec.update, spec.update.graph
+    if graph:  # moving the function within its file changes nothing
+        update = replace(update, lookup=graph.replace(lines=(), fixed=()))
+    description = describe(update, tables)
+    arrays = [
+        of_array(each) if graph else _of_bytes(each.astype("<i8")) for each in tables.values()
+    ]
+    return digest([description, arrays])
 
 
 def of_measure(measure: Measure) -> Any:
@@ -35,5 +42,10 @@ def of_measure(measure: Measure) -> Any:
     return UNVERSIONED if version is None else {"version": version}
 
 
-def _of_array(array: np.ndarray) -> str:
+def of_array(array: np.ndarray) -> str:
+    """The digest of an array's type, shape and values."""
+    return digest([array.dtype.name, array.shape, _of_bytes(array)])
+
+
+def _of_bytes(array: np.ndarray) -> str:
     return hashlib.sha256(array.tobytes()).hexdigest()

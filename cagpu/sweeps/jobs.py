@@ -123,6 +123,7 @@ def part_of(job: Job, part: range) -> Job:
         densities=job.densities[own],
         seeds=job.seeds[own],
         start_indices=job.start_indices[own],
+        input_indices=job.input_indices[own],
     )
 
 
@@ -132,7 +133,8 @@ def prepare_job(backend: Backend, job: Job) -> tuple[RunSpec, State]:
     spec, state = prepare(
         _first_cells(backend, job, rules), rules, boundary=job.boundary, seed=0, paired=True
     )
-    return replace(spec, stream_count=1, member_seeds=job.seeds), state
+    spec = replace(spec, stream_count=1, member_seeds=job.seeds, draws_by_cell=job.draws_by_cell)
+    return job.inputs.given_to(spec, job.input_indices), state
 
 
 def _first_cells(backend: Backend, job: Job, rules: RuleList) -> Cells:

@@ -71,6 +71,9 @@ class Store:
             version, stored = int(found["version"]), dict(found["sweep"])
             sizes, measures = list(map(int, found["block_rows"])), dict(stored["measures"])
         except (ValueError, LookupError, TypeError):
+            if self.name not in manifest.name:  # it may be this sweep, begun with the other draws
+                self.plan.draws_by_cell = True
+                self.name = digest(self.plan.description)[:16]
             if self.name not in manifest.name:
                 raise ValueError(
                     f"{self.folder} holds a different sweep, whose manifest is damaged."
@@ -86,8 +89,9 @@ class Store:
         if version == 1:  # it knew a function by a digest of its code
             measures = {n: m if m in MEASURE_NAMES else UNVERSIONED for n, m in measures.items()}
         stored["measures"] = list(map(list, measures.items()))
+        self.plan.draws_by_cell = "draws" not in stored
         own = self.plan.description
-        if differences := [key for key in own if stored.get(key) != own[key]]:
+        if differences := [key for key in own | stored if stored.get(key) != own.get(key)]:
             changed = [repr(name) for name, each in own["measures"] if measures.get(name) != each]
             raise ValueError(
                 f"{self.folder} holds a different sweep, with other {', '.join(differences)}"

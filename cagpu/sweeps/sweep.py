@@ -11,6 +11,7 @@ import numpy as np
 
 from cagpu.arrays import check_int
 from cagpu.evolution.arguments import Boundary
+from cagpu.evolution.inputs import Inputs
 from cagpu.evolution.pacing import progress_bar
 from cagpu.files import PathLike
 from cagpu.sweeps.executors import outcomes
@@ -30,6 +31,7 @@ def sweep(
     measures: Any = ("density",),
     boundary: Boundary = "periodic",
     start: Any = None,
+    inputs: Inputs = None,
     every: int | None = None,
     out: PathLike | None = None,
     executor: Any = None,
@@ -58,6 +60,9 @@ def sweep(
         As in `evolve`.
     start : a pattern, array, file or `Soup`, or a list or mapping of such, optional
         Each is put in the middle of an empty grid, in place of the soup.
+    inputs : mapping, optional
+        For rules from `Rule.from_step`. A list is an axis of the sweep, and gets a column. A number
+        or an array, such as a map, is the same in every row.
     every : int, optional
         Measure at generation 0 and each multiple of this up to `steps`, in a line each.
     out : folder, optional
@@ -88,6 +93,7 @@ def sweep(
         boundary=boundary,
         start=start,
         every=every,
+        inputs=inputs,
     )
     if batch is None:
         sizes = plan.block_sizes()

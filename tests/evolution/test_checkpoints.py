@@ -10,7 +10,7 @@ import pytest
 
 import cagpu as ca
 from cagpu.evolution import checkpoints
-from tests.grids import GLIDER, assert_same, soup
+from tests.grids import GLIDER, assert_same, drawn_words, soup
 from tests.processes import environment, python
 
 FIXTURE = Path(__file__).parent.parent / "fixtures/simulation-1.npz"
@@ -50,13 +50,13 @@ def test_a_run_resumes_on_another_backend(backend, name, tmp_path, monkeypatch):
     )
 
 
-def test_format_1_still_opens():
-    rule = ca.Rule.from_table([(0, 0), (0, 2)], [0, 1, 1, 0]).with_noise(0.1)
-    first = ca.random_grid((6, 40), seed=5)
-    assert_same(
-        ca.Simulation.load(FIXTURE).advance(4).grid,
-        ca.evolve(first, rule, 7, seed=5, frozen=np.arange(40) < 3),
-    )
+def test_format_1_goes_on_drawing_by_cell_also_when_saved_again(tmp_path):
+    cells = ca.random_grid((6, 40), seed=5)
+    for generation in range(7):
+        flips = drawn_words(5, generation, 3, *np.indices((6, 40)), by_planes=False) < 0.1 * 2**32
+        cells = np.where(np.arange(40) < 3, cells, cells ^ np.roll(cells, -2, 1) ^ flips)
+    ca.Simulation.load(FIXTURE).advance(2).save(tmp_path / "run")
+    assert_same(ca.Simulation.load(tmp_path / "run").advance(2).grid, cells)
 
 
 def test_a_damaged_file_is_refused_or_is_unchanged_in_effect(tmp_path):

@@ -4,7 +4,7 @@ from scipy import stats
 
 import cagpu as ca
 from cagpu.rules.threefry import below, threefry
-from tests.grids import assert_same, in_forms, soup
+from tests.grids import assert_same, drawn_words, in_forms, soup
 
 NOISY = ca.rule("life").with_noise(0.1)
 IDENTITY = ca.rule("B/S012345678")
@@ -32,17 +32,45 @@ def test_scaling_a_word_is_exact():
     assert_same(below(draws.astype(np.uint32), 255), draws * 255 >> 32)
 
 
-@in_forms("convolution", "bytes")
+@in_forms("convolution", "rows", "bytes")
 def test_one_seed_gives_the_same_bits_everywhere(backend, form):
-    """The documented keying, worked out here with the generator alone."""
     seed, generation, shape = 0x1234_5678_9ABC, (5 << 32) + 7, (3, 4, 37)
-    rows, columns = np.indices((12, 37), np.uint32)
-    key = threefry(words(seed & 0xFFFFFFFF, seed >> 32), words(7, 5 << 8 | 3))
-    expected = (threefry(key, (columns, rows))[0] < 2**30).reshape(shape)
+    drawn = drawn_words(seed, generation, 3, *np.indices((12, 37)), by_planes=True)
     empty = backend.asarray(np.zeros(shape))
-    assert_same(
-        ca.evolve(empty, IDENTITY.with_noise(0.25), seed=seed, generation=generation), expected
-    )
+    new = ca.evolve(empty, IDENTITY.with_noise(0.3), seed=seed, generation=generation)
+    assert_same(new, (drawn < 0.3 * 2**32).reshape(shape))
+
+
+@in_forms("convolution", "bytes")
+def test_a_rule_of_many_states_draws_by_cell(backend, form):
+    drawn = drawn_words(5, 0, 3, 0, np.arange(70), by_planes=False)
+    stays = ca.Rule.from_table([0], range(9), states=9)
+    new = ca.evolve(backend.asarray(np.zeros(70)), stays.with_noise(0.25), seed=5)
+    assert_same(new != 0, drawn < 2**30)
+
+
+def test_a_draw_by_planes_looks_at_as_many_bits_as_it_takes(backend):
+    """A probability that agrees with a cell's word in all bits but the last."""
+    word = int(drawn_words(1, 0, 3, 0, 40, by_planes=True)[0])
+    for words_below, is_flipped in ((word, 0), (word + 1, 1)):
+        rule = ca.rule(204).with_noise(words_below / 2**32)
+        assert ca.evolve(backend.asarray(np.zeros(300)), rule, seed=1)[40] == is_flipped
+
+
+@in_forms("rows", "bytes")
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "forest-fire,growth=0.3,lightning=0.1",
+        "brian's brain,noise=0.2,async=0.7",
+        "critters,noise=0.1",
+    ],
+)
+def test_chance_on_planes_is_as_on_arrays(backend, form, rule, monkeypatch):
+    cells = soup((2, 6, 70), ca.rule(rule).states)
+    compiled = ca.evolve(backend.asarray(cells), rule, 5, seed=3)
+    monkeypatch.setattr("cagpu.evolution.forms.forced", "convolution")
+    assert_same(compiled, ca.evolve(cells, rule, 5, seed=3))
 
 
 @pytest.mark.parametrize("shape", [(5,), (3000,), (2, 30, 50)])
@@ -80,7 +108,7 @@ def test_noise_and_soups_have_their_distributions():
     assert stats.chisquare(np.bincount(cells), np.array([7, 1, 1, 1]) * 20_000).pvalue > 0.001
 
 
-@in_forms("convolution", "bytes")
+@in_forms("convolution", "rows", "bytes")
 def test_probabilities_are_followed_and_0_and_1_are_exact(form):
     p = np.array([[0, 0.25, 0.75], [1, 0, 0], [0.5, 0, 0.5]])
     cells = soup(90_000, 3)

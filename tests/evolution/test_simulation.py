@@ -118,7 +118,7 @@ def test_the_memory_limit_leaves_a_consistent_state():
 @pytest.mark.parametrize(
     ("rule", "boundary", "message"),
     [
-        ("life,noise=0.1", "unbounded", "is random"),
+        ("life,noise=0.1", "unbounded", "may bring life to empty space"),
         ("B0/S", ("fixed", "unbounded"), "changes empty space"),
         (["B0/S", "life"], "unbounded", "one by one"),
         ("MS,D1;0;0;0;0;0;0;0;0;0;0;0;0;0;0;0", "unbounded", "fills empty space"),
@@ -180,6 +180,25 @@ def test_frozen_can_be_assigned_and_an_unknown_attribute_cannot(backend):
             setattr(thing, name, 1)
 
 
-def test_a_random_rule_that_leaves_space_empty_is_not_said_to_fill_it():
-    with pytest.raises(ValueError, match="a random rule needs a finite grid"):
-        ca.Simulation([1], "domany-kinzel", "unbounded")
+@pytest.mark.parametrize("rule", ["domany-kinzel,p1=0.8", "life,async=0.9", "sir,beta=0.6"])
+def test_a_random_run_on_the_plane_does_not_depend_on_its_boxes(backend, rule, tmp_path):
+    cells = np.ones((3, *[4] * ca.rule(rule).ndim), np.uint8)
+    whole = ca.Simulation(backend.asarray(cells), rule, "unbounded", seed=2).advance(230)
+    cut = ca.Simulation(cells, rule, "unbounded", seed=2)
+    for steps in (1, 30, 199):
+        cut.advance(steps).save(tmp_path / "run")
+        cut = ca.Simulation.load(tmp_path / "run")
+    assert whole.origin == cut.origin
+    assert_same(whole.grid, cut.grid)
+    assert len(set(whole.population().tolist())) > 1
+
+
+def test_a_random_row_on_the_plane_goes_as_in_a_wide_box():
+    wide = np.zeros(1024, np.uint8)
+    wide[510:514] = 1
+    rule = "domany-kinzel,p1=0.8"
+    sim = ca.Simulation(wide[510:514], rule, "unbounded", seed=1, origin=(510,)).advance(400)
+    (first,) = sim.origin
+    expected = ca.evolve(wide, rule, 400, seed=1)
+    assert sim.population() == expected.sum() > 50
+    assert_same(sim.grid, expected[first : first + sim.shape[0]])

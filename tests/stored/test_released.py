@@ -65,8 +65,20 @@ def test_a_finished_sweep_is_returned_and_left_as_it_is(version, kind, tmp_path)
         options = {"rules": {"mine": "life"}, "measures": ["density", recipes.top_row]}
     table = ca.sweep(**options, **recipes.SWEEP, out=out)
     assert_frame_equal(table, pd.read_parquet(out).drop(columns="row"))
-    assert_frame_equal(table, ca.sweep(**options, **recipes.SWEEP))
     assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_an_unfinished_sweep_goes_on_with_the_same_bits(version, tmp_path):
+    fixture = FIXTURES / f"sweep-rules-{version}"
+    out = shutil.copytree(fixture, tmp_path / "out", ignore=shutil.ignore_patterns("part-*"))
+    rules = list(stored_rules(version, tmp_path).values())
+    table = ca.sweep(rules, **recipes.SWEEP, out=out)
+    assert_frame_equal(table, pd.read_parquet(fixture).drop(columns="row"))
+    fresh = ca.sweep(rules, **recipes.SWEEP)
+    is_random = np.repeat([rule.is_random for rule in rules], len(recipes.SWEEP["seeds"]))
+    assert_frame_equal(table[~is_random], fresh[~is_random])
+    assert not table.equals(fresh)
 
 
 @pytest.mark.parametrize("version", VERSIONS)

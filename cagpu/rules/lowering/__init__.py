@@ -8,10 +8,11 @@ import numpy as np
 
 from cagpu.rules.algebra import NeedsIntegersError
 from cagpu.rules.lowering.bytes import Bytes
-from cagpu.rules.lowering.planes import MOST_REACH, Planes
+from cagpu.rules.lowering.planes import MOST_REACH, MOST_REACH_IN_A_ROW, Planes
 from cagpu.rules.lowering.wires import Lowered, Step
 from cagpu.rules.update import stacked
 from cagpu_backends.layout import Packing
+from cagpu_backends.padding import MOST_STRAY_WORDS
 
 # Lowering takes longer than a small run, but the tables of a long list are not worth keeping.
 _MOST_CACHED_MEMBERS = 16
@@ -54,7 +55,9 @@ def _lower(
     step = steps[0] if rule_indices is None else stacked(steps)
     step = step.tuned()
     ndim = len(step.reach)
-    if packing != "bytes" and not step.is_random and step.reach[0] <= MOST_REACH:
+    if packing != "bytes" and step.reach[0] <= (MOST_REACH if ndim > 1 else MOST_REACH_IN_A_ROW):
         with suppress(NeedsIntegersError):
-            return Planes(ndim, rule_indices, packing).trace(step, layers)
-    return Bytes(ndim, rule_indices, "bytes").trace(step, layers)
+            lowered = Planes(ndim, rule_indices, packing).trace(step, layers)
+            if packing != "rows" or lowered.program.words_beyond_reach <= MOST_STRAY_WORDS:
+                return lowered
+    return Bytes(ndim, rule_indices).trace(step, layers)

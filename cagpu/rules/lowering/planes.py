@@ -5,11 +5,13 @@ from itertools import groupby
 
 import numpy as np
 
+from cagpu.rules import draws
 from cagpu.rules.algebra import DONT_CARE, NeedsIntegersError, used_axes
+from cagpu.rules.draws import Draw, Edges
 from cagpu.rules.lowering import polynomials
 from cagpu.rules.lowering.adders import Bits, carry_save_sum
 from cagpu.rules.lowering.synthesis import synthesise
-from cagpu.rules.lowering.wires import Wires, is_identity
+from cagpu.rules.lowering.wires import Wires, classes_of, is_identity
 from cagpu_backends.convention import Scalar
 from cagpu_backends.layout import WORD, round_up
 from cagpu_backends.operations import ONES, Offset
@@ -20,11 +22,15 @@ MOST_OPERATIONS = 2000
 MOST_INPUTS = 16
 # Further down, the planes of the sums that are carried from row to row cost more than they save.
 MOST_REACH = 24
+MOST_REACH_IN_A_ROW = 24
 # Up to here, logic does better on a carry-save sum than the adders that would finish it.
 _MOST_CARRY_SAVE_INPUTS = 6
 # Each bit of a table that is passed as data costs a load and two gates.
 _MOST_BITS_AS_DATA = 600
-_ODD_BITS = 0xAAAAAAAA
+# Each threshold of a draw costs a few operations for each of its bits that is looked at.
+_MOST_THRESHOLDS = 24
+# The lowest five bits of the places within a word.
+_PLACE_BITS = (0xAAAAAAAA, 0xCCCCCCCC, 0xF0F0F0F0, 0xFF00FF00, 0xFFFF0000)
 
 
 class Planes(Wires):
@@ -87,6 +93,14 @@ class Planes(Wires):
             differs |= bit_a ^ bit_b
         return Bits.of([~differs], maximum=1)
 
+    def less(self, a: Bits, b: Bits) -> Bits:
+        """The highest bit in which two numbers differ decides."""
+        count = max(a.maximum, b.maximum).bit_length()
+        is_less = self.tracer.constant(0)
+        for bit_a, bit_b in zip(self.to_planes(a, count), self.to_planes(b, count), strict=True):
+            is_less ^= (bit_a ^ bit_b) & (is_less ^ bit_b)
+        return Bits.of([is_less], maximum=1)
+
     def select(self, condition: Bits, a: Bits, b: Bits) -> Bits:
         maximum = max(a.maximum, b.maximum)
         count = maximum.bit_length()
@@ -94,12 +108,69 @@ class Planes(Wires):
         pairs = zip(self.to_planes(a, count), self.to_planes(b, count), strict=True)
         return Bits.of([bit_b ^ (takes_a & (bit_a ^ bit_b)) for bit_a, bit_b in pairs], maximum)
 
+    def spread(self, word: Wire, highest: int) -> Bits:
+        digits = [((word >> place) & 1) * ONES for place in range(highest.bit_length())]
+        return Bits.of(digits, highest)
+
+    def position_bits(self, axis: int, count: int, edges: Edges | None = None) -> Bits:
+        self.tracer.fuses = False
+        highest = (1 << count) - 1
+        if self.packing != "rows" or axis < self.ndim - 1:
+            return self.spread(draws.position(self, axis, edges), highest)
+        if _has_seam_in_a_word(edges):
+            raise NeedsIntegersError
+        return Bits.of([self.tracer.constant(bits) for bits in _PLACE_BITS[:count]], highest)
+
+    def exceeds(self, draw: Draw, thresholds: np.ndarray, *indices: Bits) -> Bits:
+        classes, values = classes_of(thresholds, len(indices))
+        possible = np.flatnonzero((values != ONES).any(axis=0))  # no word exceeds the others
+        if not draw.by_planes or self.packing != "rows" or len(possible) > _MOST_THRESHOLDS:
+            raise NeedsIntegersError
+        if not len(possible):
+            return self.constant(0)
+        bit_of_class = np.zeros(values.shape[1], int)
+        bit_of_class[possible] = 1 << np.arange(len(possible))
+        masks = self.to_planes(
+            self.look_up(np.array(bit_of_class[classes]), *indices), len(possible)
+        )
+        by_class = list(zip(masks, self.load_words(values[:, possible]), strict=True))
+        first = draws.position(self, self.ndim - 1, draw.edges, unit=WORD)
+        if _has_seam_in_a_word(draw.edges):
+            return Bits.of([self._exceeding_round_the_seam(draw, first, by_class)], maximum=1)
+        return Bits.of([draws.exceeding(self, draw, first, by_class)], maximum=1)
+
+    def _exceeding_round_the_seam(
+        self, draw: Draw, first: Wire, classes: list[tuple[Wire, Wire]]
+    ) -> Wire:
+        """Beyond a ragged torus, a word's cells come from up to three words of the grid.
+
+        They are the one with its `first` cell, the next, and the first of the row. Elsewhere the
+        last two have no cells to settle, and so cost little.
+        """
+        if draw.edges and draw.edges.width == "narrow":
+            raise NeedsIntegersError
+        ones = self.tracer.constant(ONES)
+        skipped = first & (WORD - 1)
+        to_seam = self.tracer.minimum(draws.length_of(self, self.ndim - 1) - first, WORD)
+        before_seam = ones >> ((WORD - to_seam) & (WORD - 1))
+        in_own_word = ones >> skipped
+        parts = [
+            (first, skipped, before_seam & in_own_word),
+            (first + WORD, skipped, before_seam & ~in_own_word),
+            (self.tracer.constant(0), 0 - to_seam, ~before_seam),
+        ]
+        exceeded = self.tracer.constant(0)
+        for column, turn, cells in parts:
+            turned = [(_rotated(mask & cells, turn), threshold) for mask, threshold in classes]
+            exceeded |= _rotated(draws.exceeding(self, draw, column, turned), 0 - turn)
+        return exceeded
+
     def parity(self, axis: int) -> Bits:
         origin = self.scalar(Scalar.AXES + 2 * axis)
         phase = origin + self.scalar(Scalar.GENERATION) + self.step
         if self.packing == "rows" and axis == self.ndim - 1:
             # A word starts at an even coordinate, and its cells alternate.
-            plane = ((phase & 1) * ONES) ^ _ODD_BITS
+            plane = ((phase & 1) * ONES) ^ _PLACE_BITS[0]
         else:
             plane = ((phase + self.coordinate(axis)) & 1) * ONES
         return Bits.of([plane], maximum=1)
@@ -158,6 +229,15 @@ class Planes(Wires):
     def _check_size(self) -> None:
         if len(self.tracer.instructions) > MOST_OPERATIONS:
             raise NeedsIntegersError
+
+
+def _has_seam_in_a_word(edges: Edges | None) -> bool:
+    return edges is not None and edges.laps[-1] > 0 and edges.width != "whole words"
+
+
+def _rotated(word: Wire, turn: Wire) -> Wire:
+    """A word rotated to the left."""
+    return (word << (turn & (WORD - 1))) | (word >> ((0 - turn) & (WORD - 1)))
 
 
 def _wires_of(numbers: list[Bits]) -> list[Wire]:

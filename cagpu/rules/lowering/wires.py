@@ -5,13 +5,14 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from cagpu.rules.algebra import Algebra, Number
 from cagpu.rules.neighbourhoods import Neighbourhood
-from cagpu_backends.convention import FIRST_OWN_TABLE, INPUTS
+from cagpu_backends.convention import FIRST_OWN_TABLE, INPUTS, MEMBERS, Member
 from cagpu_backends.layout import Packing
 from cagpu_backends.operations import ONES, Offset, Table
 from cagpu_backends.program import Program
@@ -28,6 +29,11 @@ class Lowered:
     program: Program
     packing: Packing
     tables: tuple[np.ndarray, ...]
+    state_planes: int
+    maps: dict[str, range]
+    """The planes that hold each map, lowest bits first. They follow those of the layers."""
+    has_faults: bool
+    """Whether there is a last plane, which turns to 1 for good where a step goes wrong."""
 
 
 class Step(Hashable, Protocol):
@@ -40,10 +46,6 @@ class Step(Hashable, Protocol):
     @property
     def reach(self) -> Offset:
         """How many cells away it reads, along each axis."""
-
-    @property
-    def is_random(self) -> bool:
-        """Whether it draws random numbers, which only a program over bytes can."""
 
     def tuned(self) -> "Step":
         """An equal step that makes a smaller program, or else this one."""
@@ -65,7 +67,10 @@ class Wires(Algebra):
         self.tracer = Tracer(ndim)
         self.step = self.tracer.step()
         self.group = self.tracer.group()
+        self.faults = []
         self._tables: list[np.ndarray] = []
+        self._planes: list[Wire] = []
+        self._maps: dict[str, range] = {}
 
     @abstractmethod
     def planes_for(self, states: int) -> int:
@@ -85,21 +90,65 @@ class Wires(Algebra):
 
     def trace(self, step: Step, layers: int) -> Lowered:
         """Record a step. The planes of the layers follow those of the state, and never change."""
-        count = self.planes_for(step.states)
-        state_planes = [self.tracer.cell(plane) for plane in range(count)]
-        layer_planes = [self.tracer.cell(count + layer) for layer in range(layers)]
+        state_planes = self._new_planes(self.planes_for(step.states))
+        layer_planes = self._new_planes(layers)
         cells = self.from_planes(state_planes, step.states)
         layer_bits = [self.from_planes([plane], states=2) for plane in layer_planes]
         new = step(self, cells, *layer_bits)
-        program = self.tracer.finish([*self.to_planes(new, count), *layer_planes])
-        return Lowered(program, self.packing, tuple(self._tables))
+        outputs = [*self.to_planes(new, len(state_planes)), *self._planes[len(state_planes) :]]
+        if self.faults:
+            (has_failed,) = self._new_planes(1)
+            for fault in self.faults:
+                has_failed |= self.to_planes(fault.condition, 1)[0]
+            outputs.append(has_failed)
+        program = self.tracer.finish(outputs)
+        return Lowered(
+            program=program,
+            packing=self.packing,
+            tables=tuple(self._tables),
+            state_planes=len(state_planes),
+            maps=self._maps,
+            has_faults=bool(self.faults),
+        )
+
+    def _new_planes(self, count: int) -> list[Wire]:
+        first = len(self._planes)
+        self._planes += map(self.tracer.cell, range(first, first + count))
+        return self._planes[first:]
+
+    def map(self, name: str, bits: int) -> Number:
+        first = len(self._planes)
+        planes = self._new_planes(self.planes_for(1 << bits))
+        self._maps[name] = range(first, len(self._planes))
+        return self.from_planes(planes, 1 << bits)
+
+    def stream(self) -> Wire:
+        return self._member_word(Member.STREAM)
+
+    def seed(self, word: int) -> Wire:
+        return super().seed(word) ^ self._member_word(Member.SEED + word)
+
+    def _member_word(self, word: int) -> Wire:
+        """One of the words in `Member`, for the grid that an element belongs to."""
+        return self.tracer.gather(MEMBERS, self.group * Member.SIZE + word)
+
+    @cached_property
+    def rule_index(self) -> Wire:
+        """Which rule of the list an element follows, if it holds cells of one grid alone."""
+        assert self.rule_indices is not None
+        return self.tracer.gather(self.add_table(self.rule_indices.astype(np.uint32)), self.group)
+
+    def load_words(self, words: np.ndarray) -> list[Wire]:
+        """Pass uint32 of shape `(1 or rules, n)` as data: `n` wires, with a grid's own words."""
+        rules, count = words.shape
+        table = self.add_table(words)
+        first = self.rule_index * count if rules > 1 else 0
+        return [self.tracer.gather(table, first + number) for number in range(count)]
 
     def scalar(self, number: int) -> Wire:
-        """One of the numbers in `Scalar`."""
         return self.tracer.scalar(number)
 
     def coordinate(self, axis: int) -> Wire:
-        """An element's index along a space axis."""
         return self.tracer.coordinate(axis)
 
     def add_table(self, entries: np.ndarray) -> Table:
@@ -150,3 +199,13 @@ class Wires(Algebra):
 def is_identity(table: np.ndarray, indices: list[Number]) -> bool:
     """Whether a look-up gives back its one index."""
     return table.ndim == len(indices) == 1 and np.array_equal(table, np.arange(len(table)))
+
+
+def classes_of(table: np.ndarray, index_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Put the entries of a table in classes, within which they are equal for every rule.
+
+    Return the class of each entry, and the values as `[rule, class]`.
+    """
+    lengths = table.shape[table.ndim - index_count :]
+    values, classes = np.unique(table.reshape(-1, math.prod(lengths)), axis=1, return_inverse=True)
+    return classes.reshape(lengths), values

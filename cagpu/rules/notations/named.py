@@ -6,6 +6,8 @@ the name, as in "cyclic,states=8". Of these, `r` is the radius and `d` the numbe
 
 import inspect
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +17,9 @@ from cagpu.rules.neighbourhoods import MOORE, counting, neighbours
 from cagpu.rules.notations import generations, parameters
 from cagpu.rules.probabilities import with_probabilities
 from cagpu.rules.simplify import by_sums
-from cagpu.rules.update import Update
+from cagpu.rules.update import MOST_STATES, Update
 
+_MOST_SPEED = 30
 NOTATIONS = {
     "life": "B3/S23",
     "conway": "B3/S23",
@@ -142,6 +145,31 @@ def domany_kinzel(p1: float = 0.7, p2: float = 0.91) -> Update:
     return with_probabilities(1, around, np.arange(2, dtype=np.uint8), by_sum[np.newaxis])
 
 
+def ising(T: float = 2.269) -> Update:
+    if not T > 0:
+        raise ValueError(f"T is {T}; give a temperature above 0")
+    return _traced("ising", states=2, ndim=2, T=T)
+
+
+def nasch(vmax: int = 5, p: float = 0.25) -> Update:
+    if not 1 <= vmax <= _MOST_SPEED:
+        raise ValueError(f"vmax is {vmax}; give a speed from 1 to {_MOST_SPEED}")
+    return _traced("nasch", states=vmax + 2, ndim=1, vmax=vmax, p=probability("p", p))
+
+
+def sir(beta: float = 0.3, gamma: float = 0.1) -> Update:
+    rates = {"beta": probability("beta", beta), "gamma": probability("gamma", gamma)}
+    return _traced("sir", states=3, ndim=2, **rates)
+
+
+def _traced(name: str, states: int, ndim: int, **defaults: Any) -> Update:
+    """One of the step functions in `models.py`, with other defaults."""
+    from cagpu.rules import models
+    from cagpu.rules.tracing.steps import trace
+
+    return Update.of_graph(trace(partial(getattr(models, name), **defaults), states, ndim))
+
+
 MODELS: dict[str, Callable[..., Update]] = {
     "WireWorld": wireworld,
     "cyclic": cyclic,
@@ -151,6 +179,13 @@ MODELS: dict[str, Callable[..., Update]] = {
     "vote": majority,
     "forest-fire": forest_fire,
     "domany-kinzel": domany_kinzel,
+    "ising": ising,
+    "nasch": nasch,
+    "sir": sir,
+    "sandpile": lambda: _traced("sandpile", states=MOST_STATES, ndim=2),
+    "toom": lambda: _traced("toom", states=2, ndim=2),
+    "gkl": lambda: _traced("gkl", states=2, ndim=1),
+    "Langtons-Ant": lambda: _traced("langtons_ant", states=10, ndim=2),
 }
 _NOTATION_BY_KEY = {parameters.normalise(name): notation for name, notation in NOTATIONS.items()}
 _MODEL_NAME_BY_KEY = {parameters.normalise(name): name for name in MODELS}

@@ -12,8 +12,10 @@ def normalise(name: str) -> str:
 def read(items: list[str], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """Read `key=value` items over their defaults, whose types they take."""
     given: dict[str, Any] = {}
+    key_for = {name.lower(): name for name in defaults}
     for item in items:
         key, _, value = item.replace("neighborhood", "neighbourhood").partition("=")
+        key = key_for.get(key, key)
         if key not in defaults or key in given:
             known = ", ".join(f"{name}={default}" for name, default in defaults.items()) or "none"
             raise ValueError(f"{item!r} is unknown or repeated; its parameters are {known}")

@@ -1,0 +1,127 @@
+"""`neighbour_sum`, on arrays and in a step function that is being traced."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cagpu.arrays import check_int, handed_back, moved_to
+from cagpu.rules.checks import on_host
+from cagpu.rules.neighbourhoods import MOST_AXES, MOST_RADIUS, named_weights
+from cagpu.rules.tracing.traced import Traced
+from cagpu_backends.dispatch import backend_of
+from cagpu_backends.protocol import Array
+from cagpu_backends.tensors import tensor_device
+from cagpu_backends.wide import Taps, WideSum
+
+_MOST_WHOLE_WEIGHT = 1 << 28
+
+
+def neighbour_sum(x: Any, neighbourhood: Any = "moore", radius: int = 1, *, ndim: int = 2) -> Any:
+    """Add up each cell's neighbours, on a torus. In `Rule.from_step`, the run's boundary holds.
+
+    Parameters
+    ----------
+    x : array of shape (..., *space)
+        Bools, whole numbers or reals, on any backend.
+    neighbourhood : {"moore", "vonneumann", "circular"}, or array with an odd length along each axis
+        A name leaves out the centre. An array holds a weight for each cell, the centre included.
+        Its middle lies on the cell, and it is not flipped.
+    radius : int
+        That of a named neighbourhood, up to 500. Sums of whole numbers take no longer for a wide
+        square than for a narrow one.
+    ndim : int
+        The space axes of a named neighbourhood.
+
+    Returns
+    -------
+    array with the shape of `x`
+        Whole sums are int32, or wider if `x` is.
+
+    Examples
+    --------
+    >>> neighbour_sum([0, 1, 0, 0, 1], ndim=1)
+    array([2, 0, 1, 1, 0])
+    >>> neighbour_sum([0, 1, 0, 0, 1], [1, -2, 1])
+    array([ 2, -2,  1,  1, -2])
+    """
+    if isinstance(neighbourhood, str):
+        name = "".join(filter(str.isalpha, neighbourhood.lower()))
+        named = name, check_int("radius", radius, 1), check_int("ndim", ndim, 1)
+        weights = named_weights(*named)
+    elif radius != 1:
+        raise ValueError(f"radius is {radius!r}, but an array of weights has a size of its own.")
+    elif isinstance(neighbourhood, Traced):
+        return neighbourhood.recording.add("neighbour_sum", x, neighbourhood)
+    else:
+        named, weights = None, checked_weights(on_host("neighbourhood", neighbourhood))
+    if not hasattr(x, "ndim"):
+        x = np.asarray(x)
+    if x.ndim < weights.ndim:
+        raise ValueError(
+            f"The neighbourhood has {weights.ndim} axes, but the cells have {x.ndim}. "
+            + (f"Pass ndim={x.ndim} to neighbour_sum." if named else "Give weights with no more.")
+        )
+    if isinstance(x, Traced):
+        return x.recording.add("neighbour_sum", x, *([] if named else [weights]), detail=named)
+    backend = backend_of(x)
+    with backend.active():
+        return handed_back(
+            _of_array(backend.xp, moved_to(backend, x, "x"), weights), tensor_device(x)
+        )
+
+
+def checked_weights(weights: np.ndarray) -> np.ndarray:
+    """Check an array of weights. Whole ones come back as int32."""
+    longest = 2 * MOST_RADIUS + 1
+    sides_fit = all(side % 2 == 1 and side <= longest for side in weights.shape)
+    if not 1 <= weights.ndim <= MOST_AXES or not sides_fit:
+        raise ValueError(
+            f"The weights have shape {weights.shape}; they need 1 to {MOST_AXES} axes, each of odd "
+            f"length up to {longest}, so that they have a middle."
+        )
+    if weights.dtype.kind == "f":
+        return weights
+    if max(-int(weights.min()), int(weights.max())) > _MOST_WHOLE_WEIGHT:
+        raise ValueError(f"Whole weights lie within ±{_MOST_WHOLE_WEIGHT:,}; make them real.")
+    return weights.astype(np.int32)
+
+
+def by_distinct_weights(weights: np.ndarray) -> list[tuple[Any, np.ndarray]]:
+    """Each weight but 0, and 1 where it stands. Real sums are taken in this order, everywhere."""
+    distinct = np.unique(weights[weights != 0]).tolist()
+    return [(weight, (weights == weight).astype(np.int32)) for weight in distinct]
+
+
+def _of_array(xp: Any, x: Array, weights: np.ndarray) -> Array:
+    is_real = x.dtype.kind == "f"
+    x = x if is_real else x.astype(xp.promote_types(x.dtype, np.int32))
+    margins = [length // 2 + 1 for length in weights.shape]
+    batch_axes = x.ndim - weights.ndim
+    padded = xp.pad(x, [(0, 0)] * batch_axes + [(n, n) for n in margins], mode="wrap")
+
+    def total(taps: Taps) -> Array:
+        table = padded
+        for axis in (-1, batch_axes)[: taps.runs_across + taps.runs_down]:
+            table = xp.cumsum(table, axis, table.dtype)
+        return _tapped(table, taps, margins, lambda: xp.zeros_like(x))
+
+    def taps_for(whole_weights: np.ndarray) -> Taps:
+        wide = WideSum(None, whole_weights.shape, whole_weights.tobytes(), itemsize=4)
+        return wide.direct_taps if is_real else wide.taps  # running sums of reals lose digits
+
+    if not is_real and weights.dtype.kind != "f":
+        return total(taps_for(weights))
+    parts = (weight * total(taps_for(where)) for weight, where in by_distinct_weights(weights))
+    return sum(parts, xp.zeros_like(x) * weights.flat[0].item())
+
+
+def _tapped(table: Array, taps: Taps, margins: list[int], zeros: Callable[[], Array]) -> Array:
+    """Add up the weighted entries of a table that has margins along its last axes."""
+    total = zeros()
+    for offset, weight in zip(taps.offsets.tolist(), taps.weights.tolist(), strict=True):
+        window = [slice(m + n, n - m) for n, m in zip(offset, margins, strict=True)]
+        window = [part if part.stop else slice(part.start, None) for part in window]
+        entries = table[(..., *window)]
+        total += entries if weight == 1 else weight * entries
+    return total
