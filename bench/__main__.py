@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from bench import evolution, identification, interfaces, jobs, reservoir, sweeps, symmetry
+from bench import evolution, identification, interfaces, jobs, models, reservoir, sweeps, symmetry
 from bench.timing import machine
 from cagpu_backends.dispatch import backend_named
 
@@ -12,7 +12,7 @@ TABLES = {
     table.__name__: table
     for table in (
         *(evolution.life, evolution.families, evolution.calls, evolution.watching),
-        *(evolution.large, evolution.sparse, jobs.jobs),
+        *(evolution.large, evolution.sparse, jobs.jobs, models.models),
         *(
             identification.identify_accuracy,
             identification.identify_speed,

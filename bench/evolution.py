@@ -2,8 +2,10 @@
 
 import time
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
+from scipy import signal
 
 import cagpu as ca
 from bench import peers
@@ -18,7 +20,9 @@ from bench.timing import (
     steps_per_second,
     yardstick,
 )
+from cagpu.evolution.bound import bound_rules
 from cagpu.rules.convolution import convolve_step
+from cagpu.rules.neighbourhoods import weights_of
 from cagpu_backends.convention import stencil_scalars
 from cagpu_backends.dispatch import backend_of
 
@@ -43,8 +47,12 @@ FAMILIES = [
     ("MAP", "MAP" + "kRY3fhZofugWaH7oaIDo9zQ2xw1Lc+Ab4Te/uP5Vs8G" * 2, (2000, 3001), None),
     ("Larger than Life, radius 7", "R7,C0,M1,S65..114,B65..95,NM", (2000, 3001), 1),
     ("the same, circular", "R7,C0,M1,S65..114,B65..95,NC", (2000, 3001), 1),
-    ("radius 50", "R50,C0,M1,S3000..5500,B3000..4000,NM", (2000, 3001), None),
-    ("Life with noise", "life,noise=0.01", (2000, 3001), 0.8),
+    ("radius 50", "R50,C0,M1,S3000..5500,B3000..4000,NM", (2000, 3001), 1),
+    ("the same, circular", "R50,C0,M1,S2400..4300,B2400..3100,NC", (2000, 3001), None),
+    ("radius 500", "R500,C0,M1,S300000..550000,B300000..400000,NM", (4000, 4001), None),
+    ("Life with noise", "life,noise=0.01", (2000, 3001), 4),
+    ("Domany-Kinzel", "domany-kinzel,p1=0.8", (6_002_000,), 3),
+    ("Ising", "ising", (2000, 3000), 3),
     ("forest fire", "forest-fire", (2000, 3001), None),
     ("eight-state table", TABLE, (2000, 3001), 0.3),
     ("three-state totalistic, 1-D", "code=777,k=3", (6_002_000,), None),
@@ -80,8 +88,14 @@ def checked_rate(shape, rule, backend):
     cells = ca.to_numpy(sim._universe.state().cells.read(corner))
     numbers = stencil_scalars(seed=1, generation=0, origin=[0] * first.ndim, lengths=space)
     place = backend_of().scalars(numbers)
+    update = bound_rules(replace(sim._universe.spec, rules=[first]), space)[0].updates[0]
     for step in range(steps):
-        cells = convolve_step(backend_of(), first.update, cells, sim.boundary, place, step)
+        if reach > 20:  # the convolution form would take minutes
+            weights = weights_of(update.lookup.neighbourhood, first.ndim)
+            sums = signal.fftconvolve(cells[0].astype(float), weights, "same").round().astype(int)
+            cells = update.lookup.table[cells, sums]
+        else:
+            cells = convolve_step(backend_of(), update, cells, sim.boundary, place, step)
     inside = (0, *[slice(steps * reach, -steps * reach)] * first.ndim)
     sim.advance(steps)
     check(sim._universe.state().cells.read(corner)[inside], cells[inside])

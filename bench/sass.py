@@ -10,9 +10,13 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
 import cagpu as ca
+from cagpu.evolution.arguments import prepare
+from cagpu.evolution.bound import bound_rules
 from cagpu.rules.lowering import lower
-from cagpu_backends.cuda.source import emit_kernel, fusable_steps
+from cagpu_backends.cuda.source import emit_kernel, fits_registers, fusable_steps
 from cagpu_backends.cuda.strips import strip_rows, threads_at_once
 from cagpu_backends.layout import ceil_div
 
@@ -32,9 +36,16 @@ H100_MULTIPROCESSORS = 132
 _INTEGER = ("LOP3", "SHF", "IADD3", "ISETP", "SEL", "LEA", "PRMT", "PLOP3", "MOV", "VIADD")
 
 
-def kernel_for(spec, packing="rows", boundary="periodic"):
+def lowered_for(rule, packing="rows", inputs=None):
+    cells = np.zeros((2,) * (rule.ndim - 1) + (64,), np.uint8)
+    spec, state = prepare(cells, rule, inputs=inputs)
+    (bound,) = bound_rules(spec, state.cells.space)
+    return lower(bound.updates, packing, can_hold=fits_registers)
+
+
+def kernel_for(spec, packing="rows", boundary="periodic", inputs=None):
     rule = ca.rule(spec)
-    lowered = lower([rule.update], packing)
+    lowered = lowered_for(rule, packing, inputs)
     arguments = lowered.program, lowered.packing, (boundary,) * rule.ndim
     return emit_kernel(*arguments, fusable_steps(*arguments))
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu_backends.layout import Layout
+from cagpu_backends.layout import Layout, Packing
 from cagpu_backends.padding import Padding
 from cagpu_backends.program import Program
 from cagpu_backends.tallies import Watch, Watcher
@@ -172,6 +172,10 @@ class Backend(ABC):
         """Return `array` with `values` in `window`. The argument may not be used again."""
         array[window] = values
         return array
+
+    def can_hold(self, program: Program, packing: Packing) -> bool:
+        """Whether a circuit suits the device. If not, the rule runs on bytes."""
+        return True
 
     def padding(self, program: Program, layout: Layout) -> Padding:
         """The geometry of each of the two buffers that a stencil allocates, or one as large."""

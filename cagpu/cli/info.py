@@ -16,7 +16,7 @@ from cagpu.evolution.bound import bound_rules
 from cagpu.patterns.classics import CLASSICS
 from cagpu.rules.lowering import lower
 from cagpu.rules.notations import named
-from cagpu_backends.cuda.source import emit_kernel, fusable_steps
+from cagpu_backends.cuda.source import emit_kernel, fits_registers, fusable_steps
 from cagpu_backends.dispatch import NAMES, backend_named, why_unusable
 from cagpu_backends.layout import WORD
 from cagpu_backends.protocol import Backend
@@ -55,7 +55,7 @@ def info(
 def _show_source(rule: cagpu.Rule, as_json: bool) -> None:
     spec, state = prepare(np.zeros((2,) * (rule.ndim - 1) + (WORD,), np.uint8), rule, seed=0)
     (bound,) = bound_rules(spec, state.cells.space)
-    lowered = lower(bound.updates, "rows")
+    lowered = lower(bound.updates, "rows", can_hold=fits_registers)
     arguments = lowered.program, lowered.packing, ("periodic",) * rule.ndim
     kernel = emit_kernel(*arguments, fusable_steps(*arguments))
     facts = {"rule": str(rule), "steps": kernel.steps, "source": kernel.source}

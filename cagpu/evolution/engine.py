@@ -66,8 +66,8 @@ class Engine:
         layer_count: int = 0,
         budget: int | None = None,
     ) -> None:
-        lowered, members = lower(updates, packing, layer_count, rule_indices), len(streams)
-        planes = len(lowered.program.outputs)
+        lowered = lower(updates, packing, layer_count, rule_indices, backend.can_hold)
+        members, planes = len(streams), len(lowered.program.outputs)
         self.backend, self.shape, self.planes = backend, (members, *space), lowered.state_planes
         self.has_faults, self.fault_plane = lowered.has_faults, slice(planes - 1, planes)
         self._map_planes = lowered.maps
@@ -187,6 +187,8 @@ class PackedCells(Cells):
 
 @lru_cache(maxsize=256)
 def _needs(backend: Backend, program: Program, layout: Layout) -> tuple[int, int]:
-    """The operations of a step and the bytes of both buffers, ghosts and unused lanes included."""
+    """The operations of a step and the bytes of all buffers, ghosts and unused lanes included."""
     padding = backend.padding(program, layout)
-    return program.cost * padding.size // layout.planes, 2 * padding.size * layout.dtype.itemsize
+    plane_size = padding.size // layout.planes
+    sums = plane_size * sum(each.itemsize for each in program.sums)  # a CPU's tables are smaller
+    return program.cost * plane_size, 2 * padding.size * layout.dtype.itemsize + sums

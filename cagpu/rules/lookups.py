@@ -7,7 +7,6 @@ may have one more axis in front than is given here.
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, product
@@ -18,7 +17,7 @@ from cagpu.rules.algebra import DONT_CARE, Algebra, Integers, NeedsIntegersError
 from cagpu.rules.draws import Draw
 from cagpu.rules.formula import Formula
 from cagpu.rules.graph import Graph
-from cagpu.rules.neighbourhoods import Neighbourhood
+from cagpu.rules.neighbourhoods import Neighbourhood, as_arrays, with_centre
 from cagpu_backends.operations import Offset
 
 MOST_ENTRIES = 1 << 26
@@ -63,32 +62,31 @@ class Sums:
     def offsets(self) -> list[Offset]:
         return [offset for offset, _ in self.neighbourhood]
 
-    def with_centre_summed(self) -> Sums:
+    def with_centre_summed(self, ndim: int) -> Sums:
         """An equal look-up with the centre in the sum, if that helps; or else this one.
 
         With the centre, the middle row of Life's neighbourhood is like the other two, and a
         program sums it only once.
         """
-        if not self._centre_completes_its_row():
+        if not self._centre_completes_its_row(ndim):
             return self
         *rules, states, sums = self.table.shape
         table = np.full((*rules, states, sums + int(self.values.max())), DONT_CARE, np.int32)
         for state, value in enumerate(self.values.tolist()):
             table[..., state, value : value + sums] = self.table[..., state, :]
-        centre = (0,) * len(self.offsets[0])
-        neighbourhood = tuple(sorted((*self.neighbourhood, (centre, 1))))
-        return replace(self, neighbourhood=neighbourhood, table=table)
+        return replace(
+            self, neighbourhood=with_centre(self.neighbourhood, (0,) * ndim, 1), table=table
+        )
 
-    def _centre_completes_its_row(self) -> bool:
+    def _centre_completes_its_row(self, ndim: int) -> bool:
         """Whether the sum is a plain count, and the centre makes its row as long as the next."""
+        offsets, weights = as_arrays(self.neighbourhood, ndim)
         rules_share_values = self.values.ndim == 1
         has_row_for_each_state = self.table.shape[-2] > 1
-        counts_neighbours = all(
-            weight == 1 and any(offset) for offset, weight in self.neighbourhood
-        )
-        row_lengths = Counter(offset[0] for offset in self.offsets)
-        has_gap = row_lengths[0] > 0 and row_lengths[0] + 1 == row_lengths[1]
-        return rules_share_values and has_row_for_each_state and counts_neighbours and has_gap
+        own_row = offsets[offsets[:, 0] == 0]
+        counts_neighbours = (weights == 1).all() and own_row.any(axis=1).all()
+        has_gap = 0 < len(own_row) == np.count_nonzero(offsets[:, 0] == 1) - 1
+        return bool(rules_share_values and has_row_for_each_state and counts_neighbours and has_gap)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,54 +1,79 @@
 """Neighbourhoods: the cells that a rule reads, each with its weight in a sum."""
 
-from collections.abc import Iterable
-from functools import cached_property, lru_cache
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from cagpu_backends.operations import Offset, moved
 
-Neighbourhood = tuple[tuple[Offset, int], ...]
-"""Offsets with their weights, in reading order."""
+Neighbourhood = Sequence[tuple[Offset, int]]
+"""Offsets with their weights, in reading order: a tuple, or a `WideNeighbourhood`."""
 
 NAMES = ("moore", "vonneumann", "circular")
 MOST_AXES = 8
 MOST_RADIUS = 500
 MOST_NEIGHBOURS = (2 * MOST_RADIUS + 1) ** 2
+_MOST_LISTED = 2000
 
 
-class _FromArray(tuple):
-    """A neighbourhood that keeps its array of weights, so that none need loop over a wide one."""
+class WideNeighbourhood(Sequence[tuple[Offset, int]]):
+    """One that is kept as its array of weights, since a million offsets take seconds to list."""
 
-    weights: np.ndarray
+    def __init__(self, weights: np.ndarray) -> None:
+        self.weights, self._count = weights, int(np.count_nonzero(weights))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[tuple[Offset, int]]:
+        return _listed(self.weights)
+
+    def __getitem__(self, index: Any) -> Any:
+        place = np.unravel_index(np.flatnonzero(self.weights)[index], self.weights.shape)
+        offset = np.subtract(place, reach_of(self, len(place)))
+        return tuple(offset.tolist()), int(self.weights[place])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, WideNeighbourhood) and np.array_equal(self.weights, other.weights)
 
     def __hash__(self) -> int:
-        return self._hash
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return neighbourhood_of, (self.weights,)
-
-    @cached_property
-    def _hash(self) -> int:
-        return super().__hash__()
+        return hash((self.weights.shape, self._count))
 
 
 def neighbourhood_of(weights: np.ndarray) -> Neighbourhood:
     """The non-zero entries of an array with odd sides, as offsets from its middle."""
+    if np.count_nonzero(weights) <= _MOST_LISTED:
+        return tuple(_listed(weights))
+    within_reach = []
+    for axis, length in enumerate(weights.shape):
+        used = np.flatnonzero(np.moveaxis(weights, axis, 0).reshape(length, -1).any(axis=1))
+        unused = min(used[0], length - 1 - used[-1])
+        within_reach.append(slice(unused, length - unused))
+    return WideNeighbourhood(weights[tuple(within_reach)].astype(np.int32))
+
+
+def _listed(weights: np.ndarray) -> Iterator[tuple[Offset, int]]:
     places = np.nonzero(weights)
-    middle = [length // 2 for length in weights.shape]
-    distances = [indices - centre for indices, centre in zip(places, middle, strict=True)]
+    distances = [indices - n // 2 for indices, n in zip(places, weights.shape, strict=True)]
     offsets = zip(*(each.tolist() for each in distances), strict=True)
-    found = _FromArray(zip(offsets, weights[places].tolist(), strict=True))
-    reach = [abs(each).max(initial=0) for each in distances]
-    within_reach = [slice(c - r, c + r + 1) for c, r in zip(middle, reach, strict=True)]
-    found.weights = weights[tuple(within_reach)].astype(np.int32)
-    return found
+    return zip(offsets, weights[places].tolist(), strict=True)
+
+
+def canonical(value: Any) -> Any:
+    """A long tuple of offsets and weights as a `WideNeighbourhood`. Anything else stays."""
+    if not isinstance(value, tuple) or len(value) <= _MOST_LISTED:
+        return value
+    ndim = len(value[0][0])
+    is_dense = math.prod(2 * n + 1 for n in reach_of(value, ndim)) <= 2 * MOST_NEIGHBOURS
+    return neighbourhood_of(weights_of(value, ndim)) if is_dense else value
 
 
 def weights_of(neighbourhood: Neighbourhood, ndim: int) -> np.ndarray:
     """Undo `neighbourhood_of`, in int32. The array is as small as can be, and is not a copy."""
-    if isinstance(neighbourhood, _FromArray):
+    if isinstance(neighbourhood, WideNeighbourhood):
         return neighbourhood.weights
     reach = reach_of(neighbourhood, ndim)
     weights = np.zeros([2 * distance + 1 for distance in reach], np.int32)
@@ -59,10 +84,29 @@ def weights_of(neighbourhood: Neighbourhood, ndim: int) -> np.ndarray:
 
 def reach_of(neighbourhood: Neighbourhood, ndim: int) -> Offset:
     """The greatest distance from the centre along each axis."""
-    if isinstance(neighbourhood, _FromArray):
+    if isinstance(neighbourhood, WideNeighbourhood):
         return tuple(length // 2 for length in neighbourhood.weights.shape)
     offsets = [offset for offset, _ in neighbourhood]
     return tuple(max(map(abs, axis)) for axis in zip((0,) * ndim, *offsets, strict=True))
+
+
+def with_centre(neighbourhood: Neighbourhood, centre: Offset, weight: int) -> Neighbourhood:
+    """A neighbourhood with another weight for its centre, which may be 0."""
+    if isinstance(neighbourhood, WideNeighbourhood):
+        weights = neighbourhood.weights.copy()
+        weights[reach_of(neighbourhood, len(centre))] = weight
+        return neighbourhood_of(weights)
+    others = [each for each in neighbourhood if each[0] != centre]
+    return tuple(sorted([*others, (centre, weight)]) if weight else others)
+
+
+def as_arrays(neighbourhood: Neighbourhood, ndim: int) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets as `(cells, ndim)`, and their weights."""
+    if isinstance(neighbourhood, WideNeighbourhood):
+        weights = neighbourhood.weights
+        return np.argwhere(weights) - reach_of(neighbourhood, ndim), weights[weights != 0]
+    offsets = np.array([offset for offset, _ in neighbourhood], int).reshape(-1, ndim)
+    return offsets, np.array([weight for _, weight in neighbourhood], int)
 
 
 def counting(offsets: Iterable[Offset]) -> Neighbourhood:
@@ -103,13 +147,13 @@ def named_weights(name: str, radius: int, ndim: int) -> np.ndarray:
             f"radius {radius} is out of range: it runs from 1 to {MOST_RADIUS}, with "
             f"{MOST_NEIGHBOURS:,} cells at most"
         )
-    distances = np.abs(np.indices((2 * radius + 1,) * ndim) - radius)
+    distances = [abs(each - radius) for each in np.indices((2 * radius + 1,) * ndim, sparse=True)]
     if name == "moore":
-        inside = distances.max(axis=0) <= radius
+        inside = np.ones((2 * radius + 1,) * ndim, bool)
     elif name == "vonneumann":
-        inside = distances.sum(axis=0) <= radius
-    else:
-        inside = (distances**2).sum(axis=0) <= radius * (radius + 1)  # distance < radius + 1/2
+        inside = np.asarray(sum(distances) <= radius)
+    else:  # nearer than radius + 1/2
+        inside = np.asarray(sum(each**2 for each in distances) <= radius * (radius + 1))
     inside[(radius,) * ndim] = False
     return inside.astype(np.int32)
 

@@ -16,9 +16,11 @@ from cagpu.rules.neighbourhoods import (
     MOORE_LABEL,
     VON_NEUMANN,
     Neighbourhood,
+    as_arrays,
     counting,
     digits,
     radius_of,
+    with_centre,
 )
 from cagpu.rules.update import Update, compact
 from cagpu_backends.operations import Offset
@@ -51,9 +53,10 @@ def by_counted(
     values = compact(values)
     centre = (0,) * ndim
     # The row already tells the centre's state, so its term leaves the sum and shifts the row.
-    centre_weight = dict(neighbourhood).get(centre, 0)
-    around = tuple((offset, weight) for offset, weight in neighbourhood if offset != centre)
-    sums = np.arange(sum(weight for _, weight in around) * int(values.max()) + 1)
+    places, weights = as_arrays(neighbourhood, ndim)
+    centre_weight = int(weights[~places.any(axis=1)].sum())
+    around = with_centre(neighbourhood, centre, 0)
+    sums = np.arange((int(weights.sum()) - centre_weight) * int(values.max()) + 1)
     shifts = [centre_weight * value for value in values.tolist()]
     table = compact(np.array([row[shift + sums] for row, shift in zip(table, shifts, strict=True)]))
     radius = max(radius_of(around), 1)

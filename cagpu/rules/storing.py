@@ -11,6 +11,7 @@ import numpy as np
 
 from cagpu.rules import lookups, notations
 from cagpu.rules.graph import Graph
+from cagpu.rules.neighbourhoods import WideNeighbourhood
 from cagpu.rules.rule import Rule
 from cagpu.rules.update import Chance, Distribution, Update
 
@@ -69,7 +70,7 @@ def describe(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         array_name = f"table{len(arrays)}"
         arrays[array_name] = value
         return {"array": array_name}
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | WideNeighbourhood):
         return [describe(each, arrays) for each in value]
     if type(value) in _KIND_OF_CLASS:
         kind = _KIND_OF_CLASS[type(value)]

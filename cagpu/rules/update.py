@@ -14,7 +14,7 @@ from cagpu.rules.draws import Draw
 from cagpu.rules.formula import Formula
 from cagpu.rules.graph import Graph
 from cagpu.rules.lookups import Blocks, Lookup, Matches, Rates, Sums
-from cagpu.rules.neighbourhoods import reach_of
+from cagpu.rules.neighbourhoods import canonical, reach_of
 from cagpu.rules.threefry import below
 from cagpu_backends.operations import ONES, Offset
 
@@ -156,7 +156,7 @@ class Update:
     def tuned(self) -> Update:
         """An equal update that makes a smaller program."""
         if isinstance(self.lookup, Sums):
-            return replace(self, lookup=self.lookup.with_centre_summed())
+            return replace(self, lookup=self.lookup.with_centre_summed(self.ndim))
         return self
 
     def __eq__(self, other: object) -> bool:
@@ -276,7 +276,7 @@ def _hashable(value: Any, *, with_entries: bool) -> Any:
     if _is_dataclass(value):
         parts = [_hashable(part, with_entries=with_entries) for part in _field_values(value)]
         return type(value), *parts
-    return value
+    return canonical(value)
 
 
 def compact(table: np.ndarray) -> np.ndarray:

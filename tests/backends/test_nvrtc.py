@@ -2,11 +2,12 @@
 
 import random
 
+import numpy as np
 import pytest
 
 import cagpu as ca
-from bench.sass import ARCHITECTURES, RULES, compile_cubin, kernel_for
-from cagpu.rules.lowering import lower
+from bench.models import MODELS
+from bench.sass import ARCHITECTURES, RULES, compile_cubin, kernel_for, lowered_for
 from cagpu.symmetry.agents import iteration_program
 from cagpu_backends.cuda import filling, kernels
 from cagpu_backends.cuda.elements import emit_histogram, emit_map
@@ -44,9 +45,25 @@ def test_every_family_compiles_without_spills(spec):
         assert spilled_bytes(kernel_for(spec, boundary=boundary).source, architecture) == 0
 
 
+@pytest.mark.parametrize("radius", [7, 8, 12, 50, 500])
+@pytest.mark.parametrize("shape", ["NM", "NC"])
+def test_no_radius_spills(radius, shape):
+    kernel = kernel_for(f"R{radius},C3,M1,S{radius**2}..{2 * radius**2},B9..{radius**2},{shape}")
+    for architecture in (ARCHITECTURES[0], ARCHITECTURES[-1]):
+        assert spilled_bytes(kernel.source, architecture) == 0
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.loop)
+def test_step_functions_compile_without_spills(model):
+    rule = ca.Rule.from_step(model.step, states=model.states, ndim=len(model.shape))
+    inputs = {"beta": np.ones((2, 64))} if "beta" in rule.inputs else None
+    for architecture in (ARCHITECTURES[0], ARCHITECTURES[-1]):
+        assert spilled_bytes(kernel_for(rule, inputs=inputs).source, architecture) == 0
+
+
 @pytest.mark.parametrize("spec", sorted({*FAMILIES, *RULES}))
 def test_resident_kernels_compile_without_spills(spec):
-    lowered = lower([ca.rule(spec).update], "rows")
+    lowered = lowered_for(ca.rule(spec))
     watching = tallying(frozenset(Tally), len(lowered.program.outputs), lowered.packing)
     for observer, architecture in ((watching, ARCHITECTURES[0]), (Observer(), ARCHITECTURES[-1])):
         source, _ = emit_resident(lowered.program, lowered.packing, observer)

@@ -12,8 +12,9 @@ import numpy as np
 from cagpu_backends.cuda import kernels
 from cagpu_backends.cuda.elements import MOST_THREADS, emit_histogram, emit_map
 from cagpu_backends.cuda.expressions import BLOCK
+from cagpu_backends.cuda.source import fits_registers
 from cagpu_backends.cuda.stencil import CudaStencil, padding_for
-from cagpu_backends.layout import Layout, ceil_div, packed_shape
+from cagpu_backends.layout import Layout, Packing, ceil_div, packed_shape
 from cagpu_backends.padding import Padding
 from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend, Stencil
@@ -121,6 +122,9 @@ class CupyBackend(Backend):
     def registers(self, source: str, name: str) -> int:
         """The registers that a thread of a kernel takes."""
         return _kernel(source, name).num_regs
+
+    def can_hold(self, program: Program, packing: Packing) -> bool:
+        return fits_registers(program, packing)
 
     def padding(self, program: Program, layout: Layout) -> Padding:
         return padding_for(self, program, layout)

@@ -24,6 +24,8 @@ HELD = 2
 MOST_STEPS = 8
 MOST_CARRIED = 96
 MOST_OPERATIONS = 600
+# A thread has 255 registers, and needs some for the row in hand.
+_MOST_CARRIED_IN_ONE_STEP = 192
 # A walk of one step is unrolled if it has fewer instructions. Unrolling trades code for moves.
 _MOST_UNROLLED = 100
 
@@ -64,7 +66,7 @@ __device__ __noinline__ void write_ghosts(
                        at.top * pitch, bottom * pitch, pitch, ghosts);
 }
 
-extern "C" __global__ void __launch_bounds__($block) advance_rows(
+extern "C" __global__ void __launch_bounds__($bounds) advance_rows(
     const element* __restrict__ old_grids, element* __restrict__ new_grids,
     const u32* __restrict__ clock, u32 later,
     i64 groups, int strips, int strip_rows, int rows, i64 columns, i64 span,
@@ -113,6 +115,12 @@ class StepKernel:
 
 
 @lru_cache(maxsize=256)
+@lru_cache(maxsize=256)
+def fits_registers(program: Program, packing: Packing) -> bool:
+    """Whether a thread can keep all that a walk carries from row to row."""
+    return len(schedule(program, packed=packing == "rows").carried) <= _MOST_CARRIED_IN_ONE_STEP
+
+
 def fusable_steps(program: Program, packing: Packing, boundary: tuple[str, ...]) -> int:
     """How many steps one launch should take."""
     # Reflecting and edge ghosts do not evolve as their sources do, so they last one step.
@@ -165,6 +173,8 @@ def emit_kernel(
         planes=len(program.outputs),
         is_kept=_is_kept("i", held, halo),
         parameters=inputs.parameters(*axes, *summing.parameters_for(program.sums)),
+        # Left to itself, the compiler may spill a little to fit a further block.
+        bounds=BLOCK if is_fused else f"{BLOCK}, 1",
         # Three rows of a value are alive at once, so a loop over three needs no moves.
         unroll=3 if is_fused or len(walk.instructions) < _MOST_UNROLLED else 1,
         before=indented([*keeps, *statements.before_steps(), *statements.before_rows()], depth=1),

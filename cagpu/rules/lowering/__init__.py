@@ -1,6 +1,6 @@
 """Lower a step to a program: a circuit over bit planes where that is small, or else bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -13,13 +13,18 @@ from cagpu.rules.lowering.wires import Lowered, Step
 from cagpu.rules.update import stacked
 from cagpu_backends.layout import Packing
 from cagpu_backends.padding import MOST_STRAY_WORDS
+from cagpu_backends.program import Program
 
 # Lowering takes longer than a small run, but the tables of a long list are not worth keeping.
 _MOST_CACHED_MEMBERS = 16
 
 
 def lower(
-    steps: Sequence[Step], packing: Packing, layers: int = 0, rules: np.ndarray | None = None
+    steps: Sequence[Step],
+    packing: Packing,
+    layers: int = 0,
+    rules: np.ndarray | None = None,
+    can_hold: Callable[[Program, Packing], bool] = lambda *_: True,
 ) -> Lowered:
     """Make the program that takes one step.
 
@@ -34,7 +39,18 @@ def lower(
         which the step is given.
     rules : array of shape (members,)
         With several steps, the index of the one that each member of the batch follows.
+    can_hold
+        Says whether a circuit suits the device.
     """
+    lowered = _lower_once(steps, packing, layers, rules)
+    if lowered.packing == "bytes" or can_hold(lowered.program, lowered.packing):
+        return lowered
+    return _lower_once(steps, "bytes", layers, rules)
+
+
+def _lower_once(
+    steps: Sequence[Step], packing: Packing, layers: int, rules: np.ndarray | None
+) -> Lowered:
     if len(steps) == 1 or rules is None:
         return _lower_cached(tuple(steps), packing, layers, None)
     if len(rules) <= _MOST_CACHED_MEMBERS:

@@ -64,9 +64,8 @@ class Bytes(Wires, Integers):
     def convolve(self, x: Wire, neighbourhood: Neighbourhood) -> Wire:
         reach = reach_of(neighbourhood, self.ndim)
         is_tall = self.ndim > 1 and reach[0] > _MOST_CARRIED_REACH
-        is_wide = is_tall or len(neighbourhood) > _MOST_ADDED_IN_A_ROW * (2 * reach[0] + 1) ** (
-            self.ndim > 1
-        )
+        rows = 2 * reach[0] + 1 if self.ndim > 1 else 1
+        is_wide = is_tall or len(neighbourhood) > _MOST_ADDED_IN_A_ROW * rows
         if not is_wide or math.prod(2 * n + 1 for n in reach) > _MOST_WEIGHTS or self._is_placed(x):
             return super().convolve(x, neighbourhood)
         weights = weights_of(neighbourhood, self.ndim)

@@ -21,7 +21,7 @@ from cagpu_backends.tracing import Wire
 MOST_OPERATIONS = 2000
 MOST_INPUTS = 16
 # Further down, the planes of the sums that are carried from row to row cost more than they save.
-MOST_REACH = 24
+MOST_REACH = 12
 MOST_REACH_IN_A_ROW = 24
 # Up to here, logic does better on a carry-save sum than the adders that would finish it.
 _MOST_CARRY_SAVE_INPUTS = 6
