@@ -79,7 +79,7 @@ def keeps_empty(spec: RunSpec, space: tuple[int, ...]) -> bool:
 def _keeps_empty(bound: Bound, update: Update) -> bool:
     if not bound.graph:
         return _table_keeps_empty(update)
-    from cagpu.rules.binding.binder import stays_empty
+    from cagpu.rules.binding.formulas import stays_empty
 
     has_noise = any(chance.kind == "noise" for chance in update.chances)
     return not has_noise and stays_empty(bound.graph, bound.setting)

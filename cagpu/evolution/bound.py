@@ -73,7 +73,7 @@ class _Binding:
         """For each member its number, and whether those are Python's own."""
 
     def bound(self) -> Bound:
-        from cagpu.rules.binding import binder
+        from cagpu.rules.binding import chance, formulas
 
         spec, graph, unbound = self._spec, self._graphs[0], self._unbound
         for position in graph.needed:
@@ -92,8 +92,8 @@ class _Binding:
             space=tuple(0 if kind == "unbounded" else length for length, kind in lengths),
             wraps=tuple(kind == "periodic" for kind in spec.boundary),
         )
-        formula = binder.bind(graph, setting, graph.lines)
-        by_planes = binder.draws_by_planes(graph, setting)
+        formula = formulas.bind(graph, setting)
+        by_planes = chance.draws_by_planes(graph, setting)
         updates = [replace(each, lookup=formula, by_planes=by_planes) for each in unbound.updates]
         return Bound(
             members=unbound.members,

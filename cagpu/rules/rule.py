@@ -206,7 +206,7 @@ class Rule:
         A rule has one if it is deterministic, the same in every cell and generation, and has no
         more than 2**24 patterns. Inputs take their defaults.
         """
-        from cagpu.rules.patterns import table_of
+        from cagpu.rules.tabling import table_of
 
         try:
             return table_of(self.update, self.offsets)

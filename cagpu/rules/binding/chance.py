@@ -5,18 +5,29 @@ import math
 import numpy as np
 
 from cagpu.rules.binding import convert
-from cagpu.rules.binding.terms import Problem, Terms, shared
-from cagpu.rules.binding.values import Few, Sum, Uniform, Value, Wide, aligned, few, truth
+from cagpu.rules.binding.givens import Map, Setting
+from cagpu.rules.binding.terms import Problem, Terms, UnsupportedError, shared
+from cagpu.rules.binding.values import INT64, Few, Sum, Uniform, Value, Wide, aligned, few, truth
 from cagpu.rules.binding.wholes import on_wholes
 from cagpu.rules.draws import Draw
 from cagpu.rules.formula import Term
-from cagpu.rules.update import STEP_DRAWS
+from cagpu.rules.graph import Graph
+from cagpu.rules.update import MOST_REACH_BY_PLANES, STEP_DRAWS
 from cagpu_backends.operations import ONES, Op
 
-_INT64 = np.dtype(np.int64)
 _NO_CHOICE = Problem("rng.integers has a high that is not above its low", "Raise its high.")
+# A step draws by planes within this limit. It decides the bits that a seed gives.
+_MOST_STATES_BY_PLANES = 16
 # The greatest float32 below 2**31.
 _ALMOST_ALL = 2.0**31 - 128
+
+
+def draws_by_planes(graph: Graph, setting: Setting) -> bool:
+    """Whether a step is of a kind that is usually a circuit. No value of an input decides that."""
+    maps = [each for _, each in setting.givens if isinstance(each, Map)]
+    has_real_map = any(each.dtype.kind == "f" for each in maps)
+    is_small = graph.states <= _MOST_STATES_BY_PLANES and max(graph.reach) <= MOST_REACH_BY_PLANES
+    return is_small and graph.suits_planes and not has_real_map
 
 
 def draw_numbered(number: int, by_planes: bool) -> Draw:
@@ -64,13 +75,15 @@ def _threshold_of(terms: Terms, p: Term) -> Term:
 
 def integers(terms: Terms, draw: Draw, low: Value, high: Value) -> Value:
     """A whole number from `low` to below `high`, each equally likely."""
+    if "f" in (low.dtype.kind, high.dtype.kind):
+        raise UnsupportedError("rng.integers takes whole bounds. Use astype(int).")
     first, end = convert.whole(terms, low), convert.whole(terms, high)
     if draw.by_planes and end.low > first.low:  # both are then constants
         count = end.low - first.low
         thresholds = [np.array(-(-(n << 32) // count) - 1, np.uint32) for n in range(1, count)]
         exceeded = [terms.make("exceeds", draw, each) for each in thresholds]
         parts = [Few((each,), np.array([[0, 1]])) for each in exceeded]
-        return Sum((*parts, Few((), np.array([first.low]))), _INT64)
+        return Sum((*parts, Few((), np.array([first.low]))), INT64)
     if first.high >= end.low:
         has_choice = on_wholes(terms, "less", first, end)
         assert isinstance(has_choice, Few)
@@ -79,7 +92,7 @@ def integers(terms: Terms, draw: Draw, low: Value, high: Value) -> Value:
         "scaled", terms.make("draw", draw), terms.compute(Op.SUB, end.term, first.term)
     )
     term = terms.compute(Op.ADD, first.term, drawn)
-    return Wide(term, _INT64, first.low, max(end.high - 1, first.low))
+    return Wide(term, INT64, first.low, max(end.high - 1, first.low))
 
 
 def normal(terms: Terms, first: Draw, second: Draw) -> Wide:

@@ -5,16 +5,24 @@ import numpy as np
 from cagpu.rules.binding.givens import Given, Known, Map, Setting
 from cagpu.rules.binding.tabulating import MOST_WHOLE_CASES
 from cagpu.rules.binding.terms import Problem, Terms, UnsupportedError
-from cagpu.rules.binding.values import MOST, Few, Value, Wide, few, truth
+from cagpu.rules.binding.values import INT64, MOST, Few, Value, Wide, few, number, truth
 from cagpu.rules.formula import EDGES
 from cagpu.rules.neighbourhoods import MOST_RADIUS
 from cagpu_backends.operations import Op
 
-INT64 = np.dtype(np.int64)
 _TOO_LATE = Problem("the generation does not fit 32 bits", "Take its remainder first.")
 # A position's remainder by a power of two up to here is the same in every word of a row.
 _MOST_POSITION_MODULUS = 32
 _MOST_GENERATION_MODULUS = 1 << 16
+
+
+def of_number(value: bool | int | float, dtype: str | None) -> Few:
+    """A number in the function's text. Without a type, it is Python's own."""
+    if dtype:
+        return Few((), np.array([value], dtype))
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise UnsupportedError(f"{value} does not fit 64 bits. Write it as a real.")
+    return number(value)
 
 
 def of_input(terms: Terms, name: str, given: Given) -> Value:
@@ -40,6 +48,12 @@ def of_input(terms: Terms, name: str, given: Given) -> Value:
     codes = np.arange(given.high + 1 if given.low == 0 else 1 << given.bits)
     values = np.where(codes > given.high, codes - len(codes), codes)
     return few([term], np.maximum(values, given.low).astype(given.dtype)[None])
+
+
+def length(axis: int, setting: Setting) -> Few:
+    if not setting.space[axis]:
+        raise UnsupportedError("An unbounded axis has no length. Use a finite grid.")
+    return number(setting.space[axis])
 
 
 def position(terms: Terms, axis: int, setting: Setting) -> Wide:

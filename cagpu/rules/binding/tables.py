@@ -7,7 +7,9 @@ import numpy as np
 
 from cagpu.rules.binding.givens import Given, Known
 from cagpu.rules.binding.terms import UnsupportedError
-from cagpu.rules.graph import Graph
+from cagpu.rules.graph import Graph, Node
+from cagpu.rules.neighbour_sum import checked_weights
+from cagpu.rules.neighbourhoods import named_weights
 
 
 def table_at(graph: Graph, position: int, givens: Mapping[str, Given]) -> np.ndarray:
@@ -17,6 +19,23 @@ def table_at(graph: Graph, position: int, givens: Mapping[str, Given]) -> np.nda
         return np.array(variants)
     except ValueError:
         raise UnsupportedError("A table has a different shape for some inputs.") from None
+
+
+def weights_at(graph: Graph, node: Node, givens: Mapping[str, Given]) -> np.ndarray:
+    """Those of a "neighbour_sum", with an axis for each of the grid's."""
+    if node.detail:
+        weights = named_weights(*node.detail)
+    else:
+        variants = table_at(graph, node.operands[1], givens)
+        if (variants != variants[0]).any():
+            raise UnsupportedError("All the grids of a batch need the same weights.")
+        try:
+            weights = checked_weights(variants[0])
+        except ValueError as error:
+            raise UnsupportedError(str(error)) from None
+    if weights.ndim > graph.ndim:
+        raise UnsupportedError(f"The weights have shape {weights.shape}, with too many axes.")
+    return weights.reshape((1,) * (graph.ndim - weights.ndim) + weights.shape)
 
 
 def _each_variant(graph: Graph, position: int, givens: Mapping[str, Given]) -> list[Any]:

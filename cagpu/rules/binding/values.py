@@ -10,6 +10,7 @@ from cagpu.rules.draws import Draw
 from cagpu.rules.formula import Term
 from cagpu_backends.operations import Offset
 
+INT64 = np.dtype(np.int64)
 LEAST, MOST = -(2**31), 2**31 - 1
 """The whole numbers that a kernel can hold."""
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cagpu.rules.binding.binder import bind
+from cagpu.rules.binding.formulas import bind
 from cagpu.rules.binding.givens import Known, Setting
 from cagpu.rules.convolution import step_within
 from cagpu.rules.graph import Graph
@@ -27,9 +27,7 @@ def table_of(update: Update, offsets: Sequence[Offset]) -> np.ndarray:
     if len(offsets) > 24 or states ** len(offsets) > MOST_PATTERNS:
         raise ValueError(f"its patterns are more than {MOST_PATTERNS:,}.")
     if update.graph:
-        update = replace(
-            update, lookup=bind(update.graph, _defaults(update.graph), update.graph.lines)
-        )
+        update = replace(update, lookup=bind(update.graph, _defaults(update.graph)))
     backend, reach = backend_of(), update.reach
     scalars = stencil_scalars(seed=0, generation=0, origin=reach, lengths=reach)
     box = [2 * distance + 1 for distance in reach]
