@@ -20,7 +20,7 @@ LINE = [(-1,), (0,), (1,)]
 # The names under which public functions take arrays.
 ARRAY_PARAMETERS = {
     *("grid", "grids", "cells", "frames", "frozen", "before", "source", "start", "scores"),
-    *("x", "history", "predictions", "task", "kernel"),
+    *("x", "history", "predictions", "task", "kernel", "inputs"),
 }
 
 
@@ -89,6 +89,19 @@ CALLS = {
     ),
     "Rule.from_table": lambda on: ca.evolve(
         SERIES[:, 0], ca.Rule.from_table(LINE, on(GRID[0, :8]))
+    ),
+    "Rule.from_step": lambda on: ca.evolve(
+        on(GRID),
+        ca.Rule.from_step(lambda x, own=on(GRIDS[0]): x ^ own),  # noqa: B008
+    ),
+    "neighbour_sum": lambda on: ca.neighbour_sum(on(GRIDS), on(GRID[:3, :5])),
+    "evolve with inputs": lambda on: ca.evolve(
+        on(GRIDS), "sir", 2, seed=1, inputs={"beta": on(GRID / 4), "gamma": on(GRIDS[:, :1, :1])}
+    ),
+    "Simulation.from_pattern": lambda on: (
+        ca.Simulation.from_pattern(ca.Pattern(GRID, "sir"), seed=1, inputs={"beta": on(0.5)})
+        .advance(2)
+        .grid
     ),
     "Simulation": lambda on: simulation(on).advance(2).grid,
     "Simulation unbounded": lambda on: (

@@ -43,6 +43,12 @@ def _history(rule: Any) -> Callable[[Array, int], Any]:
     return lambda cells, steps: cagpu.history(cells, rule, steps, progress=False)
 
 
+def _epidemic(cells: Array, steps: int) -> Any:
+    """Its chances are eighths, whose powers every device rounds alike."""
+    beta = np.indices(cells.shape)[1] % 2 / 8
+    return cagpu.evolve(cells, "sir", steps, seed=1, inputs={"beta": beta}, progress=False)
+
+
 def _tallies(cells: Array, steps: int) -> Any:
     values = cagpu.Simulation(cells, "life").record(["population", "activity"], steps)
     return np.array([values["population"], values["activity"]])
@@ -77,7 +83,9 @@ JOBS = (
     Job("a batch in much shared memory", (132, 448, 448), 4, _evolving("life")),
     Job("a batch, with walls", (4800, 12, 12), 100, _evolving("life", boundary="fixed")),
     Job("a list of 256 rules", (256, 500), 500, _evolving(range(256), paired=True)),
-    Job("noise, on bytes", (500, 500), 20, _evolving("life,noise=0.01", boundary="reflect")),
+    Job("noise", (500, 500), 20, _evolving("life,noise=0.01", boundary="reflect")),
+    Job("an epidemic over a map", (500, 500), 10, _epidemic),
+    Job("running sums", (500, 500), 5, _evolving("R20,C0,M1,S500..900,B500..700,NM")),
     Job("three dimensions", (64, 64, 64), 10, _evolving("3D4,5/5")),
     Job("history of a row", (1000,), 2000, _history(110)),
     Job("history of a large grid", (1500, 1500), 20, _history("life")),

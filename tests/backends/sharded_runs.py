@@ -8,6 +8,7 @@ import tempfile
 
 import jax
 import numpy as np
+import pytest
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import cagpu as ca
@@ -34,6 +35,24 @@ def check_arrays(rows, cases):
         result = ca.evolve(cells, rule, 11, boundary=boundary, seed=3)
         assert result.sharding.is_equivalent_to(split, len(shape))
         assert_same(result, ca.evolve(host, rule, 11, boundary=boundary, seed=3))
+
+
+def wandering(x, rng, position, pull):
+    """It reads the draws, the positions and the map of cells on other devices."""
+    leaves = (rng.random(x.shape) < pull) & (position[0] % 4 != 1)
+    return np.where(np.roll(leaves, 2, 0), np.roll(x, 2, 0), x + np.roll(leaves, -1, 0)) % 3
+
+
+def check_steps(rows):
+    host, rule = soup((136, 40), 3), ca.Rule.from_step(wandering, states=3)
+    cells = jax.make_array_from_callback(host.shape, rows, host.__getitem__)
+    for pull, boundary in ((0.4, "periodic"), (soup(host.shape, 9) / 9, "fixed")):
+        options = {"boundary": boundary, "seed": 3, "inputs": {"pull": pull}}
+        assert_same(ca.evolve(cells, rule, 7, **options), ca.evolve(host, rule, 7, **options))
+    wide = "R13,C0,M1,S100..300,B200..260,NC"
+    assert_same(ca.evolve(cells, wide, 3), ca.evolve(host, wide, 3))
+    with pytest.raises(ValueError, match="gives 3 in cell"):
+        ca.evolve(cells, ca.Rule.from_step(lambda x: x + 1, states=3), 5)
 
 
 def check_jit(rows):
@@ -95,6 +114,7 @@ def check_all(axis_type, cases):
     rows = rows_of_mesh(axis_type)
     check_arrays(rows, cases)
     check_jit(rows)
+    check_steps(rows)
     check_tallies(rows)
     check_simulation(rows, "life")
     check_simulation(rows, "life,noise=0.1")

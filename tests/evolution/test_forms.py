@@ -84,7 +84,7 @@ def test_random_rules_match_a_naive_stepper(backend, form):
     [
         (spec, form)
         for spec in FAMILIES
-        for form in (["bytes"] if ca.rule(spec).is_random else COMPILED)
+        for form in (["rows", "bytes"] if ca.rule(spec).is_random else COMPILED)
     ],
     indirect=["form"],
 )

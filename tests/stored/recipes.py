@@ -13,6 +13,7 @@ import cagpu as ca
 
 SAVED_AT, CHECKED_AT = 3, 7
 SWEEP = {"shape": (8, 12), "steps": 4, "seeds": (1, 2)}
+SWEEP_OF_INPUTS = {"rules": ["ising", "life,noise=0.1"], "inputs": {"T": [1.5, 3]}}
 # Fourteen states on five cells have too many patterns for a flat table, so this becomes a tree.
 _DRIFT = """@RULE Drift
 @TABLE
@@ -68,6 +69,36 @@ def identified_rules():
     }
 
 
+def step_of_every_kind(x, rng, generation, position, weights, level, p=0.3):
+    total = ca.neighbour_sum(x == 1) + ca.neighbour_sum(x, weights) / weights.sum()
+    new = np.array([1, 2, 0])[x]
+    new[total * np.array([p, 2 * p, 1])[x] > level] += 1
+    noise = np.roll(rng.random(x.shape), 1, 0) < p
+    is_on_wall = (position[1] == x.shape[1] - 1) & (generation % 2 == np.int8(0))
+    kicks = rng.integers(3, size=x.shape) * (rng.normal(size=x.shape) > 1)
+    return np.where(noise | is_on_wall, x.astype(np.uint8), new + kicks) % 3
+
+
+def runs_with_inputs():
+    """Rules, with their inputs, that only format 2 and later can hold. Most draw by planes."""
+    inputs = {"weights": np.array([[1, 2, 1]]), "level": np.arange(12)[None] / 4}
+    return {
+        "step": (ca.Rule.from_step(step_of_every_kind, states=3), inputs),
+        "ising": (ca.rule("ising"), {"T": 3}),
+        "planes": (ca.rule("brian's brain,async=0.8,noise=0.1"), {}),
+        "fire": (ca.rule("forest-fire,growth=0.3,lightning=0.1"), {}),
+    }
+
+
+def write_runs_with_inputs(folder, suffix):
+    for name, (rule, inputs) in runs_with_inputs().items():
+        sim = ca.Simulation(first_grid(rule), rule, seed=5, inputs=inputs).advance(SAVED_AT)
+        later = ca.evolve(first_grid(rule), rule, CHECKED_AT, seed=5, inputs=inputs)
+        sim.notes = {"later": later.tolist(), "rule": str(rule), "offsets": rule.offsets}
+        sim.save(folder / f"rules-{suffix}" / f"{name}.npz")
+    ca.sweep(**SWEEP_OF_INPUTS, **SWEEP, out=folder / f"sweep-inputs-{suffix}")
+
+
 def first_grid(rule):
     return ca.random_grid(SWEEP["shape"], states=rule.states, seed=5)
 
@@ -93,6 +124,7 @@ def write(folder, suffix):
         sim.notes = {"later": later.tolist(), "rule": str(rule), "offsets": rule.offsets}
         sim.save(runs / f"{name}.npz")
     ca.sweep(list(rules.values()), **SWEEP, out=folder / f"sweep-rules-{suffix}")
+    write_runs_with_inputs(folder, suffix)
     measures = ["density", top_row]
     ca.sweep({"mine": "life"}, **SWEEP, measures=measures, out=folder / f"sweep-measure-{suffix}")
     x, y = reservoir_data()

@@ -81,6 +81,13 @@ def test_an_unfinished_sweep_goes_on_with_the_same_bits(version, tmp_path):
     assert not table.equals(fresh)
 
 
+def test_a_sweep_of_inputs_goes_on_with_the_same_bits(tmp_path):
+    fixture = FIXTURES / "sweep-inputs-2"
+    out = shutil.copytree(fixture, tmp_path / "out", ignore=shutil.ignore_patterns("part-*"))
+    table = ca.sweep(**recipes.SWEEP_OF_INPUTS, **recipes.SWEEP, out=out)
+    assert_frame_equal(table, pd.read_parquet(fixture).drop(columns="row"))
+
+
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_reservoir_predicts_as_it_did(version):
     model = ca.ReCA.load(FIXTURES / f"reservoir-rules-{version}.npz")

@@ -7,7 +7,6 @@ random numbers become `_Refused`, since whatever they gave would recur in every 
 
 import copy
 import random
-import sys
 from collections.abc import Iterator
 from functools import partial
 from types import (
@@ -24,7 +23,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cagpu.rules.tracing.functions import recording_of, reduced
-from cagpu.rules.tracing.recording import TraceError
+from cagpu.rules.tracing.recording import TraceError, is_users
 from cagpu.rules.tracing.traced import FUNCTIONS
 
 OWN_DRAWS = (
@@ -62,12 +61,12 @@ def seen_as(value: Any, depth: int = _MOST_DEPTH) -> Any:
     if _draws(value):
         return _Refused()
     if isinstance(value, ModuleType):
-        return _Module(value) if value is np or _is_users(value.__name__) else value
+        return _Module(value) if value is np or is_users(value.__name__) else value
     if callable(value) and not isinstance(value, type):
         home = getattr(value, "__module__", None) or ""
         if isinstance(value, np.ufunc) or home.partition(".")[0] == "numpy":
             return _NumPyFunction(value)
-        if isinstance(value, partial) or (isinstance(value, FunctionType) and _is_users(home)):
+        if isinstance(value, partial) or (isinstance(value, FunctionType) and is_users(home)):
             # It is copied when it is called, since functions may name each other in a circle.
             return lambda *arguments, **options: traceable(value)(*arguments, **options)
     return _seen_collection(value, depth - 1) if depth else value
@@ -83,7 +82,7 @@ def _seen_collection(value: Any, depth: int) -> Any:
     if type(value) is dict and len(value) <= _MOST_ITEMS:
         entries = {key: seen_as(each, depth) for key, each in value.items()}
         return value if all(entries[key] is each for key, each in value.items()) else entries
-    is_object = type(value) is SimpleNamespace or _is_users(type(value).__module__)
+    is_object = type(value) is SimpleNamespace or is_users(type(value).__module__)
     if is_object and not isinstance(value, type) and hasattr(value, "__dict__"):
         attributes = _seen_collection(vars(value), depth)
         if attributes is not vars(value):
@@ -106,15 +105,6 @@ def _names_in(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names_in(constant)
-
-
-def _is_users(module: str) -> bool:
-    """Whether a module is none of Python's own, and of no library that computes on arrays."""
-    package = module.partition(".")[0]
-    libraries = ("cagpu", "cagpu_backends", "cupy", "jax", "numpy", "pandas", "scipy", "torch")
-    return package not in libraries and (
-        package == "__main__" or package not in sys.stdlib_module_names
-    )
 
 
 def _draws(value: Any) -> bool:

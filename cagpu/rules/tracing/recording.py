@@ -2,6 +2,7 @@
 
 import inspect
 import linecache
+import sys
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,7 +17,10 @@ from cagpu.rules.graph import DRAWS, Node
 MOST_NODES = 20_000
 GRID = ""
 """Among a node's sources: it differs from cell to cell whatever the inputs are."""
-_OUR_MODULES = ("cagpu.rules.tracing", "cagpu.rules.neighbour_sum", "numpy.")
+_LIBRARIES = (
+    *("cagpu", "cagpu_backends", "cupy", "jax", "numba", "numpy", "pandas", "scipy"),
+    *("skimage", "sklearn", "torch"),
+)
 _GIVE_BOOLS = (
     *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
     *("logical_and", "logical_or", "logical_xor", "logical_not", "isnan", "isinf", "isfinite"),
@@ -107,14 +111,23 @@ class Nodes:
         return (op == "where" and all(are_bool[1:])) or (op == "cast" and detail == "bool")
 
 
+def is_users(module: str) -> bool:
+    """Whether a module is none of Python's own, and of no library that computes on arrays."""
+    package = module.partition(".")[0]
+    return package == "__main__" or not (
+        package in _LIBRARIES or package in sys.stdlib_module_names
+    )
+
+
 def users_line() -> str:
-    """Where the innermost call from outside the tracer and NumPy stands, and what it says."""
+    """Where the innermost call in the user's own code stands, and what it says."""
     return first_users_line(traceback.walk_stack(inspect.currentframe()))
 
 
 def first_users_line(frames: Iterable[tuple[FrameType, int]]) -> str:
     for frame, number in frames:
-        if not frame.f_globals.get("__name__", "").startswith(_OUR_MODULES):
+        module = frame.f_globals.get("__name__", "")
+        if is_users(module) or module == "cagpu.rules.models":
             return line_of(frame.f_code.co_filename, number)
     return "In the step"
 
