@@ -113,7 +113,7 @@ def as_cells(
                     f"two states, pass `{name} > 0.5`."
                 )
     if not in_range:
-        hint = "Renumber the states."
+        hint = "Renumber the states, or give a rule of your own more, with states=."
         if highest == 255:
             hint = f"For a black-and-white image, pass `{name} > 0`."
         raise ValueError(

@@ -35,6 +35,7 @@ from cagpu.evolution.universe import Universe
 from cagpu.files import PathLike
 from cagpu.outputs import require_writable
 from cagpu.patterns.pattern import Pattern
+from cagpu.rules.resolve import with_inputs
 from cagpu.seeds import Seed, check_counter, resolve_seed
 from cagpu.windows import shape_of
 from cagpu_backends.dispatch import backend_of
@@ -224,7 +225,8 @@ class Simulation:
                     "A pattern is one grid of one or two dimensions. Save `sim.grid` as .npy."
                 )
             cells = to_numpy(self.grid)
-            return Pattern.of_run(cells, spec.rules[0], spec.boundary, self.origin, self.generation)
+            rule = with_inputs(spec.rules[0], spec.inputs)
+            return Pattern.of_run(cells, rule, spec.boundary, self.origin, self.generation)
 
     def advance(
         self,

@@ -21,6 +21,7 @@ from cagpu.cli.options import (
 from cagpu.cli.results import Output, has_comments
 from cagpu.cli.starts import Start, steps_left
 from cagpu.outputs import require_writable
+from cagpu.rules.resolve import with_inputs
 
 
 def run(
@@ -120,7 +121,7 @@ def run(
         "generation": sim.generation,
         "population": cagpu.to_numpy(sim.population()).tolist(),
         "backend": sim.backend,
-        "rule": str(sim.rule),
+        "rule": str(with_inputs(sim.rule, sim.inputs)),
         "shape": sim.shape,
         "origin": sim.origin,
         "boundary": sim.boundary,

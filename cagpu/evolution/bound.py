@@ -10,7 +10,7 @@ import numpy as np
 from cagpu.arrays import moved_to, to_numpy
 from cagpu.evolution.cells import Cells
 from cagpu.evolution.spec import RunSpec
-from cagpu.rules.binding.givens import Given, Known, Map, Setting, Unknown, map_name
+from cagpu.rules.binding.givens import Given, Known, Map, Setting, Unknown, map_name, table_name
 from cagpu.rules.binding.values import LEAST, MOST, limits_of
 from cagpu.rules.graph import Graph
 from cagpu.rules.lists import Alike, by_structure
@@ -79,7 +79,7 @@ class _Binding:
         for position in graph.needed:
             op, _, detail = graph.nodes[position]
             if op == "input":
-                self._add_input(detail, is_table=position in graph.for_tables)
+                self._add_input(detail, position)
             elif op == "array" and position in graph.for_cells:
                 what = f"The array at {graph.lines[position]}"
                 self._add_map(map_name(detail), graph.arrays[detail], what)
@@ -115,33 +115,43 @@ class _Binding:
                 _, firsts, variants = np.unique(pairs, return_index=True, return_inverse=True)
         return firsts, variants
 
-    def _add_input(self, name: str, *, is_table: bool) -> None:
-        spec, (members, _, indices, *_) = self._spec, self._unbound
-        if name in spec.member_inputs:
-            self._numbers[name] = spec.member_inputs[name][members], True
+    def _add_input(self, name: str, position: int) -> None:
+        spec, graph = self._spec, self._graphs[0]
+        if name in spec.member_inputs:  # an axis of a sweep
+            self._add_numbers(name, spec.member_inputs[name][self._unbound.members], is_weak=True)
             return
-        defaults = [dict(graph.defaults).get(name) for graph in self._graphs]
-        value: Any = spec.inputs.get(name, defaults[0])
+        by_rule = [spec.inputs.get(name, dict(each.defaults).get(name)) for each in self._graphs]
+        value: Any = by_rule[0]
         if value is None:
             raise ValueError(
                 f"The step's parameter {name} has no default and no value. Pass "
                 f"inputs={{{name!r}: ...}}, with a number or an array."
             )
         if isinstance(value, bool | int | float):
-            numbers = [value] * len(defaults) if name in spec.inputs else defaults
-            self._numbers[name] = np.array(numbers)[indices], True
+            self._add_numbers(name, np.array(by_rule)[self._unbound.update_indices], is_weak=True)
         elif name in _traced_numbers(spec):
             self._givens[name] = Unknown(value.dtype, _traced_numbers(spec).index(name))
-        elif is_table and is_traced(value):
-            raise TypeError(f"{name} makes a table or weights, so it cannot be an argument of jit.")
-        elif is_table and not _has_one_for_each_grid(spec, value):
-            self._givens[name] = Known.of(to_numpy(value)[None])
-        elif not is_traced(value) and math.prod(value.shape[-spec.ndim :]) == 1:
+        elif _has_one_for_each_grid(spec, value) and not is_traced(value):
             _require_fit(spec, self._space, value.shape, f"The input {name}")
             by_member = to_numpy(value).ravel()[_grid_of_each_member(spec, value.shape)]
-            self._numbers[name] = by_member[members], False
+            self._add_numbers(name, by_member[self._unbound.members], is_weak=False)
         else:
-            self._add_map(name, value, f"The input {name}")
+            _require_in_range(graph, name, value)
+            if position in graph.for_tables:
+                self._add_table(name, value, is_map_too=position in graph.for_cells)
+            if position in graph.for_cells:
+                self._add_map(name, value, f"The input {name}")
+
+    def _add_numbers(self, name: str, by_member: np.ndarray, *, is_weak: bool) -> None:
+        _require_in_range(self._graphs[0], name, by_member)
+        self._numbers[name] = by_member, is_weak
+
+    def _add_table(self, name: str, array: Array, *, is_map_too: bool) -> None:
+        if is_traced(array):
+            raise TypeError(f"{name} makes a table or weights, so it cannot be an argument of jit.")
+        if is_map_too and array.ndim > self._spec.ndim:
+            raise ValueError(f"The step takes {name} whole, so it cannot be a batch of maps.")
+        self._givens[table_name(name)] = Known.of(to_numpy(array)[None])
 
     def _add_map(self, name: str, array: Array, what: str) -> None:
         spec = self._spec
@@ -152,6 +162,16 @@ class _Binding:
         grids = array.reshape(-1, *array.shape[-spec.ndim :])
         cells = _MapCells(spec.backend, (len(grids), *self._space), grids, described.bits)
         self._maps[name] = cells.select(_grid_of_each_member(spec, array.shape))
+
+
+def _require_in_range(graph: Graph, name: str, values: Array) -> None:
+    for own_name, least, most in graph.ranges:
+        if own_name == name and not is_traced(values):
+            with backend_of(values).concrete():
+                ends = [values.min().item(), values.max().item()]
+            for end in ends:
+                if not least <= end <= most:
+                    raise ValueError(f"The input {name} holds {end}; give {least:g} to {most:g}.")
 
 
 def _has_one_for_each_grid(spec: RunSpec, array: Array) -> bool:

@@ -41,7 +41,7 @@ class Checked(Dense):
     def record(self, count: int, every: int, frames: Array, start: int) -> Array:
         with self._checking(count):
             frames = super().record(count, every, frames, start)
-        return self._failing_if_marked(frames) if self.spec.backend.is_traced() else frames
+        return self._failing_if_marked(frames) if self._is_traced() else frames
 
     def watch(self, *tallies: Tally) -> Sampler:
         sample = super().watch(*tallies)
@@ -60,16 +60,20 @@ class Checked(Dense):
     def _checking(self, steps: int) -> Iterator[None]:
         if not steps or not self._checked_parts:
             yield
-        elif self.spec.backend.is_traced():
-            yield
+            return
+        self._check()
+        self._sound = None if self._is_traced() else self._snapshot()
+        yield
+        if self._is_traced():  # under vmap, traced inputs make it so only now
+            self._sound = None
             for engine, *_ in self._checked_parts:
                 window = (slice(0, engine.planes),)
                 engine.stencil.write(window, self._failing_if_marked(engine.stencil.read(window)))
-        else:
-            self._check()
-            self._sound = self._snapshot()
-            yield
-            self._check()
+        self._check()
+
+    def _is_traced(self) -> bool:
+        backend = self.spec.backend
+        return backend.is_traced() or backend.is_traced(self.engine.stencil.read(()))
 
     def _failing_if_marked(self, result: Array) -> Array:
         for part in self._checked_parts:

@@ -71,6 +71,8 @@ class LiveInputs(MutableMapping[str, Any]):
         self._read, self._assign = read, assign
 
     def __getitem__(self, name: str) -> Any:
+        if name not in self._read():
+            raise KeyError(f"{name} was not given; `sim.rule.inputs` has the defaults")
         value = copy(self._read()[name])
         if isinstance(value, np.ndarray):
             value.flags.writeable = False  # or a change to it would be lost in silence

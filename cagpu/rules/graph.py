@@ -19,6 +19,7 @@ in files, so none may change.
     ufunc          its arguments         its name in NumPy
     where          condition, yes, no
     mask           a value, which must be bool
+    number_only    a value, which must be no array
     cast           a value               a type
     cast_like      a value, a model      "unsafe" or "same_kind", as in NumPy
     roll           a value               the offset of the cell that is read
@@ -28,7 +29,7 @@ in files, so none may change.
     reduce         a table               the name of a NumPy function, such as "sum"
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
@@ -39,12 +40,14 @@ from cagpu.rules.algebra import Algebra, Number
 from cagpu.rules.neighbourhoods import named_weights, neighbourhood_of
 from cagpu_backends.operations import Offset, moved
 
+ATTRIBUTES = ("ndim", "states", "nodes", "arrays", "defaults", "fixed", "ranges", "lines")
+"""Those that make a `Graph`. They are also the words under which it is stored."""
 FILLED_IN = ("rng", "generation", "position")
 """The parameters of a step that are no inputs."""
 DRAWS = ("random", "normal", "integers")
 ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
-REDUCTIONS = ("sum", "mean", "max", "min")
-_ELEMENTWISE = ("ufunc", "where", "filled", "mask", "cast", "cast_like")
+REDUCTIONS = ("sum", "mean", "max", "min", "size")
+_ELEMENTWISE = ("ufunc", "where", "filled", "mask", "number_only", "cast", "cast_like")
 # `rng.integers` draws by planes among so many numbers. This decides the bits that a seed gives.
 _MOST_INTEGERS_BY_PLANES = 8
 
@@ -68,6 +71,8 @@ class Graph:
         The inputs that a run need not be given.
     fixed : tuple of (name, reason)
         The parameters whose defaults were traced into the graph, and so are no inputs.
+    ranges : tuple of (name, least, most)
+        The values that some inputs may have.
     lines : tuple of str
         For each node, the user's line that made it. They serve messages, and are never compared.
     """
@@ -81,11 +86,13 @@ class Graph:
         arrays: tuple[np.ndarray, ...],
         defaults: tuple[tuple[str, Any], ...],
         fixed: tuple[tuple[str, str], ...],
+        ranges: tuple[tuple[str, float, float], ...],
         lines: tuple[str, ...],
     ) -> None:
         self.ndim, self.states = ndim, states
         self.nodes = tuple(Node(*node) for node in nodes)
         self.arrays, self.defaults, self.fixed, self.lines = arrays, defaults, fixed, lines
+        self.ranges = ranges
         for position, node in enumerate(self.nodes):
             _require_sound(node, position)
 
@@ -103,8 +110,7 @@ class Graph:
 
     def replace(self, **changes: Any) -> "Graph":
         """A copy with some other attributes."""
-        names = ("ndim", "states", "nodes", "arrays", "defaults", "fixed", "lines")
-        return Graph(**{name: getattr(self, name) for name in names} | changes)
+        return Graph(**{name: getattr(self, name) for name in ATTRIBUTES} | changes)
 
     @cached_property
     def structure(self) -> Any:
@@ -237,26 +243,38 @@ class Graph:
 
         This decides the bits that a seed gives, and so may never change.
         """
+        return self._only_compares_draws() and self._only_divides_counters()
+
+    def _only_compares_draws(self) -> bool:
         draws: set[int] = set()
+        for position, node, name in self._named_nodes():
+            drawn_operands = sum(each in draws for each in node.operands)
+            if name == "random" or (drawn_operands and name == "roll"):
+                draws.add(position)
+            has_many_outcomes = name == "integers" and not self._has_few_outcomes(node)
+            is_compared = drawn_operands == 1 and name in ORDERINGS
+            is_computed_with = drawn_operands and not is_compared and position not in draws
+            if is_computed_with or has_many_outcomes or name == "normal":
+                return False
+        return True
+
+    def _only_divides_counters(self) -> bool:
         counters: set[int] = set()
+        for position, node, name in self._named_nodes():
+            takes_a_counter = bool(counters.intersection(node.operands))
+            is_arithmetic = name in ("add", "subtract", "multiply")
+            is_remainder = name in ("remainder", "bitwise_and") and node.operands[1] not in counters
+            if name in ("position", "generation") or (takes_a_counter and is_arithmetic):
+                counters.add(position)
+            elif takes_a_counter and not is_remainder:
+                return False
+        return True
+
+    def _named_nodes(self) -> Iterator[tuple[int, Node, str]]:
+        """Each needed node, with its position and with its op or the name of its ufunc."""
         for position in self.needed:
             node = self.nodes[position]
-            name = node.detail if node.op == "ufunc" else node.op
-            drawn = [each for each in node.operands if each in draws]
-            if name == "normal" or (name == "integers" and not self._has_few_outcomes(node)):
-                return False
-            if name == "random" or (drawn and name == "roll"):
-                draws.add(position)
-            elif drawn and (name not in ORDERINGS or len(drawn) > 1):
-                return False
-            if name in ("position", "generation"):
-                counters.add(position)
-            elif counters.intersection(node.operands):
-                if name in ("add", "subtract", "multiply"):
-                    counters.add(position)
-                elif name not in ("remainder", "bitwise_and") or node.operands[1] in counters:
-                    return False
-        return True
+            yield position, node, node.detail if node.op == "ufunc" else node.op
 
     def _has_few_outcomes(self, node: Node) -> bool:
         low, high = (self.nodes[each] for each in node.operands)

@@ -1,5 +1,6 @@
 """`neighbour_sum`, on arrays and in a step function that is being traced."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from cagpu.arrays import check_int, handed_back, moved_to
 from cagpu.rules.checks import on_host
 from cagpu.rules.neighbourhoods import MOST_AXES, MOST_RADIUS, named_weights
+from cagpu.rules.tracing.functions import GridStack
 from cagpu.rules.tracing.traced import Traced
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.protocol import Array
@@ -45,6 +47,9 @@ def neighbour_sum(x: Any, neighbourhood: Any = "moore", radius: int = 1, *, ndim
     >>> neighbour_sum([0, 1, 0, 0, 1], [1, -2, 1])
     array([ 2, -2,  1,  1, -2])
     """
+    if isinstance(x, GridStack):
+        return GridStack([neighbour_sum(each, neighbourhood, radius, ndim=ndim) for each in x])
+    radius, ndim = (operator.index(n) if isinstance(n, Traced) else n for n in (radius, ndim))
     if isinstance(neighbourhood, str):
         name = "".join(filter(str.isalpha, neighbourhood.lower()))
         named = name, check_int("radius", radius, 1), check_int("ndim", ndim, 1)
@@ -55,12 +60,11 @@ def neighbour_sum(x: Any, neighbourhood: Any = "moore", radius: int = 1, *, ndim
         return neighbourhood.recording.add("neighbour_sum", x, neighbourhood)
     else:
         named, weights = None, checked_weights(on_host("neighbourhood", neighbourhood))
-    if not hasattr(x, "ndim"):
-        x = np.asarray(x)
-    if x.ndim < weights.ndim:
+    axes = x.recording.ndim if isinstance(x, Traced) else np.ndim(x)
+    if axes < weights.ndim:
         raise ValueError(
-            f"The neighbourhood has {weights.ndim} axes, but the cells have {x.ndim}. "
-            + (f"Pass ndim={x.ndim} to neighbour_sum." if named else "Give weights with no more.")
+            f"The neighbourhood has {weights.ndim} axes, but the cells have {axes}. "
+            + (f"Pass ndim={axes} to neighbour_sum." if named else "Give weights with no more.")
         )
     if isinstance(x, Traced):
         return x.recording.add("neighbour_sum", x, *([] if named else [weights]), detail=named)
@@ -95,7 +99,7 @@ def by_distinct_weights(weights: np.ndarray) -> list[tuple[Any, np.ndarray]]:
 
 def _of_array(xp: Any, x: Array, weights: np.ndarray) -> Array:
     is_real = x.dtype.kind == "f"
-    x = x if is_real else x.astype(xp.promote_types(x.dtype, np.int32))
+    x = x if is_real else x.astype(np.promote_types(x.dtype, np.int32))
     margins = [length // 2 + 1 for length in weights.shape]
     batch_axes = x.ndim - weights.ndim
     padded = xp.pad(x, [(0, 0)] * batch_axes + [(n, n) for n in margins], mode="wrap")

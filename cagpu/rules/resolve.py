@@ -3,10 +3,13 @@
 import os
 import re
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from numbers import Integral
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from cagpu.rules import golly, notations
 from cagpu.rules.notations import history, larger_than_life, named, parameters
@@ -51,6 +54,7 @@ def rule(spec: RuleLike) -> Rule:
         raise TypeError(
             f"{_quote.repr(spec)} is not a rule. Give a notation such as 'B3/S23', a name, a "
             "number from 0 to 255, a path or a Rule."
+            + (" For a step function, write Rule.from_step(function)." if callable(spec) else "")
         )
     if not 0 <= int(spec) <= 255:
         raise ValueError(
@@ -81,6 +85,18 @@ def rule_named(text: str, beside: Sequence[Path] = ()) -> Rule:
         raise ValueError(
             f"Cannot read the rule {_quote.repr(text)}: {str(error).rstrip('.')}."
         ) from None
+
+
+def with_inputs(found: Rule, inputs: Mapping[str, Any]) -> Rule:
+    """A named model with those of a run's inputs that are numbers written into its name."""
+    if not found.update.graph or not found.notation or not inputs:
+        return found
+    head, *items = found.notation.split(",")
+    for place, item in enumerate(items):
+        name = item.partition("=")[0]
+        if name in found.inputs and name in inputs and not np.ndim(inputs[name]):
+            items[place] = f"{name}={float(inputs[name])}"
+    return rule_named(",".join([head, *items]))
 
 
 def _split_suffixes(text: str) -> tuple[str, list[str]]:

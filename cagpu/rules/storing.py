@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.rules import lookups, notations
-from cagpu.rules.graph import Graph
+from cagpu.rules import graph, lookups, notations
 from cagpu.rules.neighbourhoods import WideNeighbourhood
 from cagpu.rules.rule import Rule
 from cagpu.rules.update import Chance, Distribution, Update
@@ -49,13 +48,7 @@ _SCHEMA: dict[str, tuple[type, dict[str, str]]] = {
         lookups.Rates,
         {"kernel": "neighbourhood", "classes": "classes", "tables": "tables", "purpose": "purpose"},
     ),
-    "Step": (
-        Graph,
-        {
-            word: word
-            for word in ("ndim", "states", "nodes", "arrays", "defaults", "fixed", "lines")
-        },
-    ),
+    "Step": (graph.Graph, {word: word for word in graph.ATTRIBUTES}),
 }
 _KIND_OF_CLASS = {cls: kind for kind, (cls, _) in _SCHEMA.items()}
 

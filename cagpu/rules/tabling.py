@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cagpu.rules.binding.formulas import bind
-from cagpu.rules.binding.givens import Known, Setting
+from cagpu.rules.binding.givens import Known, Setting, table_name
 from cagpu.rules.convolution import step_within
 from cagpu.rules.graph import Graph
 from cagpu.rules.update import Update
@@ -53,7 +53,10 @@ def _defaults(graph: Graph) -> Setting:
         if op in ("position", "generation", "length") or (is_array and position in graph.for_cells):
             raise ValueError("it differs from cell to cell, or from step to step.")
     givens = [
-        (name, Known.of(np.array([value]), is_weak=not np.ndim(value)))
+        (
+            table_name(name) if np.ndim(value) else name,
+            Known.of(np.array([value]), is_weak=not np.ndim(value)),
+        )
         for name, value in defaults.items()
     ]
     return Setting(tuple(givens), space=(0,) * graph.ndim, wraps=(False,) * graph.ndim)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -18,42 +19,57 @@ from cagpu_backends.dispatch import backend_of
 
 @dataclass(frozen=True)
 class SweepInputs:
-    """Each choice of one value from every axis is a *setting*. They are numbered in C order."""
+    """Each choice of one value from every axis is a *combination*. They count in C order."""
 
     shared: dict[str, Any]
-    axes: dict[str, np.ndarray]
-    """Each has shape `(values,)` if its values are numbers, or `(values, *space)` if maps."""
+    axes: dict[str, np.ndarray | list[np.ndarray]]
+    """Each is an array of numbers, or a list of arrays."""
 
     @classmethod
     def checked(cls, inputs: Inputs, rules: Sequence[Rule]) -> Self:
         """Sort and copy what a user gave for some rules."""
-        lists = {}
-        if isinstance(inputs, Mapping):
-            lists = {n: v for n, v in inputs.items() if isinstance(v, list | tuple | range)}
-            inputs = {**inputs, **{name: list(values) for name, values in lists.items()}}
-        on_host = {
-            name: to_numpy(value) if hasattr(value, "shape") else value
-            for name, value in checked_inputs(rules, inputs).items()
-        }
-        shared = {name: value for name, value in on_host.items() if name not in lists}
-        return cls(shared, {name: on_host[name] for name in lists})
+
+        def checked(name: str, value: Any) -> Any:
+            own = checked_inputs(rules, {name: value})[name]
+            return to_numpy(own) if hasattr(own, "shape") else own
+
+        if not isinstance(inputs, Mapping):
+            return cls(checked_inputs(rules, inputs), {})
+        shared: dict[str, Any] = {}
+        axes: dict[str, Any] = {}
+        for name, value in inputs.items():
+            if not isinstance(value, list | tuple | range):
+                shared[name] = checked(name, value)
+            elif len(value) and np.ndim(value[0]):
+                axes[name] = [np.asarray(checked(name, each)) for each in value]
+            else:
+                axes[name] = checked(name, list(value))
+        return cls(shared, axes)
 
     def __len__(self) -> int:
         return math.prod(map(len, self.axes.values()))
 
-    def columns(self, settings: np.ndarray) -> dict[str, np.ndarray]:
-        """For each axis, its number in some settings; or, if it has maps, the map's index."""
-        return {
-            name: self.axes[name][indices] if self.axes[name].ndim == 1 else indices
-            for name, indices in self._indices(settings).items()
-        }
+    def columns(self, combinations: np.ndarray) -> dict[str, np.ndarray]:
+        """For each axis, its number in some combinations; or, if it has arrays, the index."""
+        lengths = tuple(map(len, self.axes.values())) or (1,)
+        pairs = zip(self.axes.items(), np.unravel_index(combinations, lengths), strict=False)
+        return {n: at if isinstance(axis, list) else axis[at] for (n, axis), at in pairs}
 
-    def given_to(self, spec: RunSpec, settings: np.ndarray) -> RunSpec:
-        """A run whose members have these settings."""
-        values = {name: self.axes[name][each] for name, each in self._indices(settings).items()}
-        numbers = {name: each for name, each in values.items() if each.ndim == 1}
-        maps = {name: each for name, each in values.items() if each.ndim > 1}
-        return replace(spec, inputs=self.shared | maps, member_inputs=numbers)
+    def with_the_same_arrays(self, combinations: np.ndarray) -> list[range]:
+        """Cut some rows into those that can run together, since they differ in numbers alone."""
+        starts = {0, len(combinations)}
+        for name, indices in self.columns(combinations).items():
+            if isinstance(self.axes[name], list):
+                starts.update((1 + np.flatnonzero(np.diff(indices))).tolist())
+        return [range(*ends) for ends in pairwise(sorted(starts))]
+
+    def given_to(self, spec: RunSpec, combinations: np.ndarray) -> RunSpec:
+        """A run whose members have these combinations, all with the same arrays."""
+        numbers, arrays = self.columns(combinations), {}
+        for name, axis in self.axes.items():
+            if isinstance(axis, list):
+                arrays[name] = axis[numbers.pop(name)[0]]
+        return replace(spec, inputs=self.shared | arrays, member_inputs=numbers)
 
     def require_fit(self, rule: Rule, space: tuple[int, ...], boundary: tuple[str, ...]) -> None:
         """Refuse now what would make every row of a rule fail."""
@@ -79,14 +95,16 @@ class SweepInputs:
         shared = {
             n: of_array(v) if hasattr(v, "shape") else repr(v) for n, v in self.shared.items()
         }
-        return digest([sorted(shared.items()), [(n, of_array(v)) for n, v in self.axes.items()]])
+        axes = [
+            (name, list(map(of_array, axis)) if isinstance(axis, list) else of_array(axis))
+            for name, axis in self.axes.items()
+        ]
+        return digest([sorted(shared.items()), axes])
 
     @property
     def recorded(self) -> dict[str, Any]:
         """As JSON values: each shared number, "column" for an axis of numbers, and else None."""
         numbers = {n: None if np.ndim(v) else np.array(v).item() for n, v in self.shared.items()}
-        return numbers | {n: "column" if v.ndim == 1 else None for n, v in self.axes.items()}
-
-    def _indices(self, settings: np.ndarray) -> dict[str, np.ndarray]:
-        lengths = tuple(map(len, self.axes.values()))
-        return dict(zip(self.axes, np.unravel_index(settings, lengths or (1,)), strict=False))
+        return numbers | {
+            n: None if isinstance(v, list) else "column" for n, v in self.axes.items()
+        }

@@ -81,7 +81,7 @@ def run_job(job: Job, device: Backend, *, jobs_at_once: int = 1) -> Outcome:
     has_run = np.zeros(len(job.rows), bool)
     values = []
     errors = {}
-    waiting = [range(len(job.rows))]
+    waiting = job.inputs.with_the_same_arrays(job.input_indices)[::-1]
     with device.active():
         row_bytes = jobs_at_once * _BYTES_A_CELL * cells
         most_rows = max(1, memory_around(device, len(job.rows) * row_bytes) // row_bytes)

@@ -47,7 +47,7 @@ class Job:
     start_indices: np.ndarray
     inputs: SweepInputs
     input_indices: np.ndarray
-    """The setting of each row."""
+    """The combination of each row."""
     draws_by_cell: bool
     shape: tuple[int, ...]
     steps: int

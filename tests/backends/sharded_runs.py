@@ -49,7 +49,7 @@ def check_steps(rows):
     for pull, boundary in ((0.4, "periodic"), (soup(host.shape, 9) / 9, "fixed")):
         options = {"boundary": boundary, "seed": 3, "inputs": {"pull": pull}}
         assert_same(ca.evolve(cells, rule, 7, **options), ca.evolve(host, rule, 7, **options))
-    wide = "R13,C0,M1,S100..300,B200..260,NC"
+    wide = "R13,C3,M1,S100..300,B200..260,NC"
     assert_same(ca.evolve(cells, wide, 3), ca.evolve(host, wide, 3))
     with pytest.raises(ValueError, match="gives 3 in cell"):
         ca.evolve(cells, ca.Rule.from_step(lambda x: x + 1, states=3), 5)

@@ -126,6 +126,8 @@ def test_the_generation_may_pass_32_bits_in_a_remainder_alone():
 def test_under_jit_the_error_comes_when_the_code_runs(run):
     jax = pytest.importorskip("jax")
     compiled = jax.jit(lambda cells: run(cells, COUNTING, 45))
+    scaling = ca.Rule.from_step(lambda x, a: x * a, states=4, ndim=1)
+    assert jax.vmap(lambda a: run([1], scaling, 1, inputs={"a": a}))(np.arange(4)).max() == 3
     assert compiled(one_seed((4, 4), (1, 1))).max() == 46
     with pytest.raises(Exception, match=r"test_faults.py, line \d+"):
         jax.block_until_ready(compiled(9 * one_seed((4, 4), (1, 1))))

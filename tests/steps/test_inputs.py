@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import cagpu as ca
 from cagpu.cli import main
-from tests.grids import assert_same, neighbour, soup
+from tests.grids import assert_same, in_forms, neighbour, soup
 
 CELLS = soup((6, 40), 3)
 BETA = np.random.default_rng(1).random(CELLS.shape)
@@ -23,6 +23,7 @@ def above(x, level, shift=0):
 ABOVE = ca.Rule.from_step(above)
 
 
+@in_forms("rows", "batch", "bytes")
 def test_numbers_maps_and_scans_broadcast(backend, form):
     cells = soup((2, 3, 5, 37))
     for level in (
@@ -75,6 +76,8 @@ def test_the_plane_makes_room_for_weights_that_a_run_is_given():
         (ABOVE, {"level": "high"}, "give a number or an array"),
         (ABOVE, {"level": np.full((6, 40), 2**40)}, "does not fit 32 bits"),
         (ABOVE, [1], "give a mapping"),
+        ("sir", {"beta": 7}, "beta holds 7; give 0 to 1"),
+        ("ising", {"T": np.full((6, 40), np.nan)}, "T holds nan"),
         ("life", {"level": 1}, "takes no inputs"),
         ("nasch", {"vmax": 1}, "fixed when the step was traced.*partial"),
         ("ising", {"generation": 1}, "generation="),
@@ -187,6 +190,20 @@ def test_each_row_of_a_sweep_is_its_single_run(backend, betas):
         own = {"beta": betas[row.beta] if betas[0] is BETA else row.beta, "gamma": row.gamma}
         cells = ca.random_grid(CELLS.shape, states=3, seed=row.seed)
         assert row.infected == (ca.evolve(cells, "sir", 4, seed=row.seed, inputs=own) == 1).sum()
+
+
+def test_a_sweep_runs_through_weights_of_any_sizes():
+    rule = ca.Rule.from_step(lambda x, k, n: ca.neighbour_sum(x, k) >= n, ndim=1)
+    kernels = [[1, 1, 1], [1, 0, 1], [1, 1, 0, 1, 1]]
+    table = ca.sweep(rule, 300, 1, inputs={"n": [1, 2], "k": kernels}, measures="population")
+    cells = ca.random_grid(300, seed=0)
+    expected = [(ca.neighbour_sum(cells, k) >= n).sum() for n in (1, 2) for k in kernels]
+    assert table.population.tolist() == expected
+
+
+def test_a_pattern_has_the_numbers_that_its_run_was_given():
+    sim = ca.Simulation(CELLS > 0, "ising,noise=0.1", inputs={"T": 1})
+    assert sim.to_pattern().rule == ca.rule("ising,T=1,noise=0.1")
 
 
 def test_a_folder_knows_its_inputs_and_a_gallery_repeats_them(tmp_path):

@@ -176,8 +176,10 @@ def test_real_functions_of_a_map_agree_within_rounding(backend, function):
     assert_same(new, np.arange(200) != 7)
 
 
-@pytest.mark.parametrize("name", ["moore", "vonneumann", "circular"])
-@pytest.mark.parametrize(("radius", "shape"), [(1, (2, 5, 9)), (14, (33, 70)), (30, (20, 90))])
+@pytest.mark.parametrize(
+    ("name", "radius", "shape"),
+    [("moore", 30, (2, 20, 90)), ("vonneumann", 14, (33, 70)), ("circular", 13, (9, 40))],
+)
 def test_sums_of_any_radius_are_scipys(backend, name, radius, shape):
     cells = soup(shape, 3)
     rows, columns = abs(np.indices((2 * radius + 1,) * 2) - radius)

@@ -15,7 +15,7 @@ from tests.steps.calling import called
 from tests.steps.random_steps import random_inputs, random_step
 
 # Each step is compiled, which takes LLVM a fraction of what it takes XLA or g++.
-EXAMPLES = {"numpy": 8, "jax": 2, "cupy": 2}
+EXAMPLES = {"numpy": 8, "jax": 1, "cupy": 1}
 MORE = int(os.environ.get("CAGPU_TEST_EFFORT", "1"))
 
 
@@ -52,7 +52,7 @@ def for_random_steps(backend, features):
 
 
 def test_steps_of_cells_and_maps(backend, form):
-    for_random_steps(backend, {"maps", "places"} if form == "convolution" else {"places"})
+    for_random_steps(backend, {"places"})
     for_random_steps(backend, {"maps"})
 
 

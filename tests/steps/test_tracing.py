@@ -3,7 +3,7 @@
 import math
 import pickle
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import pairwise
 from types import SimpleNamespace
@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy import zeros
-from scipy import ndimage, signal
+from scipy import ndimage, signal, stats
 
 import cagpu as ca
 from tests.grids import assert_same, soup
@@ -20,6 +20,7 @@ NEXT = np.array([[0, 0, 0, 1, 0, 0, 0, 0, 0], [0, 0, 1, 1, 0, 0, 0, 0, 0], [1] *
 SHIFTS = [(0, 1), (1, 0), (0, -1), (-1, 0)]
 SETTINGS = SimpleNamespace(tables={"next": np.array([2, 0, 1])})
 WALLS = soup((9, 40), seed=7) == 1
+AGE, FUEL = 0, np.ones((9, 9), int)
 OWN_GENERATOR = np.random.default_rng(0)
 
 
@@ -74,7 +75,58 @@ class Model:
         return self.table.take(np.roll(x, 1, 0))
 
 
+class Base:
+    TABLE = np.array([2, 0, 1])
+
+    def counts(self, x):
+        total = np.zeros(x.shape, int)
+        total += np.sum(shifted(x), axis=0)
+        return total
+
+    def step(self, x):
+        return self.TABLE[x]
+
+
+class Derived(Base):
+    def step(self, x):
+        self.scratch = self.counts(x)
+        return (super().step(x) + self.scratch + Base.TABLE[x]) % 3
+
+
+def by_types(x, limits=2, kernel=np.ones((3, 3), int), r=2):  # noqa: B008
+    low = limits if np.isscalar(limits) and isinstance(limits, int) else limits[0]
+    assert x.dtype == np.int32
+    assert isinstance(x, np.ndarray)
+    wide = ca.neighbour_sum(x, radius=r) + ca.neighbour_sum(x, np.ones((2 * r + 1, 1), int))
+    return (ca.neighbour_sum(x, kernel) / kernel.size > 0.9) + np.array([1] * r + [0])[
+        (wide + low) % 3
+    ]
+
+
+def by_changing_a_map(x, levels=soup((9, 40), 9).astype(int), n=2):  # noqa: B008
+    own = levels + 1
+    np.minimum(own, 6, out=own)
+    own[own > 4] = 1
+    own += x
+    before = n
+    n += 1
+    return (own + before * n + (levels / levels.max() > 0.5)) % 3
+
+
+def by_layers(x):
+    counts = np.zeros((3, *x.shape), int)
+    for state in range(3):
+        counts[state] = ca.neighbour_sum(x == state)
+    return ca.neighbour_sum(counts).argmax(axis=0)
+
+
 STEPS = {
+    "inherited": Derived().step,
+    "types": by_types,
+    "changing a map": by_changing_a_map,
+    "layers": by_layers,
+    "Python's bools": lambda x, a=1, b=2: np.minimum(x, (a > 0) + (b > 0)),
+    "len": lambda x: np.indices(x.shape)[0] < len(x) - 2,
     "masks": by_masks,
     "accumulating": by_accumulating,
     "argument": by_changing_the_argument,
@@ -136,6 +188,54 @@ def with_hidden_draws(x):
     return x ^ (numpy.random.rand() < 2)
 
 
+@dataclass(slots=True)
+class Remembering:
+    time: int = 0
+    last: object = 0
+    log: list = field(default_factory=lambda: [0])
+    generator = np.random.default_rng(0)
+
+    def with_a_clock(self, x):
+        self.time += 1
+        return x if self.time < 50 else 1 - x
+
+    def with_the_last(self, x):
+        new, self.last = x ^ self.last, x
+        return new
+
+    def with_a_log(self, x):
+        self.log.append(x)
+        return self.log[-2] ^ x
+
+    def with_noise(self, x):
+        return x ^ self.noise()
+
+    def noise(self):
+        return self.generator.random((9, 9)) < 0.3
+
+
+def with_a_global(x):
+    global AGE
+    AGE = (AGE + 1) * x
+    return AGE > 1
+
+
+def with_a_captured_array(x):
+    FUEL[:] -= 1
+    return x * (FUEL > 0)
+
+
+def with_a_fresh_generator(x):
+    import numpy
+
+    return x ^ (numpy.random.default_rng().random((9, 9)) < 0.5)
+
+
+def with_a_map_that_burns(x, fuel):
+    fuel -= x
+    return x * (fuel > 0)
+
+
 def without_a_result(x):
     x += 1
 
@@ -163,7 +263,17 @@ def without_a_result(x):
         (lambda x: np.random.random(x.shape) < 0.5, "np.random", "`rng`"),
         (lambda x: x ^ (random.random() < 0.5), "random.random", "`rng`"),
         (lambda x: OWN_GENERATOR.random((9, 9)) < x, "OWN_GENERATOR", "`rng`"),
-        (with_hidden_draws, "def with_hidden_draws", "`rng`"),
+        (with_hidden_draws, "numpy.random.rand", "`rng`"),
+        (lambda x: x ^ (stats.norm.rvs() > 9), "norm.rvs", "`rng`"),
+        (with_a_fresh_generator, "default_rng", "`rng`"),
+        (Remembering().with_noise, "self.generator", "`rng`"),
+        (Remembering().with_a_clock, "self.time", "`generation`"),
+        (Remembering().with_the_last, "self.last", "cannot remember"),
+        (Remembering().with_a_log, "self.log", "cannot remember"),
+        (with_a_global, "AGE", "cannot remember"),
+        (with_a_captured_array, "FUEL[:] -= 1", "cannot remember"),
+        (lambda x, k: x * k.shape[0], "k.shape", "give k a default"),
+        (lambda x: np.ogrid[: x.shape[0]], "np.ogrid", "parameter `position`"),
         (lambda x, rng: rng.random() < x, "rng.random()", "size=x.shape"),
         (lambda x, rng: rng.choice(2, x.shape), "rng.choice", "rng.integers"),
         (lambda x, n: np.roll(x, n, 0), "np.roll(x, n, 0)", "give n a default"),
@@ -206,17 +316,26 @@ def test_what_numpy_would_refuse_is_refused_when_types_are_known(step, message):
         ca.evolve([[0]], ca.Rule.from_step(step))
 
 
+def test_only_a_number_may_be_changed_in_place():
+    rule = ca.Rule.from_step(with_a_map_that_burns, ndim=1)
+    assert_same(ca.evolve([0, 1], rule, inputs={"fuel": 1}), [0, 0])
+    with pytest.raises(TypeError, match=r"fuel -= x.*in place"):
+        ca.evolve([0, 1], rule, inputs={"fuel": np.array([3, 3])})
+
+
 def test_a_function_is_called_once_and_what_it_captured_is_copied():
-    calls, table = [], np.array([1, 0])
+    calls, count, table = [], 0, np.array([1, 0])
 
     def step(x):
+        nonlocal count
+        count += 1
         calls.append(x)
         return table[x]
 
     rule = ca.Rule.from_step(step, ndim=1)
     table[:] = 0
     assert_same(ca.evolve([0, 1], rule, 3), [1, 0])
-    assert len(calls) == 1
+    assert len(calls) == count == 1
 
 
 def test_equality_follows_the_graph():

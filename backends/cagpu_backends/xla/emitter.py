@@ -163,10 +163,8 @@ def _repeated(loop: Loop, operands: Sequence[Array]) -> Array:
 def _wide_sums(wide: WideSum, summands: Array) -> Array:
     """From `(groups, *space)` summands with a margin of the sum's reach, the sums without it."""
     taps, table = wide.taps, summands.astype(wide.dtype)
-    if taps.runs_across:
-        table = jnp.cumsum(table, axis=-1, dtype=wide.dtype)
-    if taps.runs_down:
-        table = jnp.cumsum(table, axis=1, dtype=wide.dtype)
+    for axis in (table.ndim - 1, 1)[: taps.runs_across + taps.runs_down]:
+        table = lax.associative_scan(jnp.add, table, axis=axis)  # several times as fast as cumsum
     lengths = zip(table.shape[1:], wide.reach, strict=True)
     shape = (len(table), *(length - 2 * margin for length, margin in lengths))
 

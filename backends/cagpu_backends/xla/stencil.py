@@ -34,6 +34,8 @@ def assign(array: Array, window: Window, values: Array) -> Array:
     if isinstance(array, jax.ShapeDtypeStruct):  # it then lies on the devices of the values
         after = np.subtract(array.shape, values.shape) - start
         return jnp.pad(values, list(zip(start, after.tolist(), strict=True)))
+    if isinstance(values, jax.core.Tracer):  # under vmap the result may be larger than the array
+        return lax.dynamic_update_slice(array, values, start)
     return _update(array, values, start)
 
 

@@ -1,5 +1,6 @@
 """Walk a graph, and give each node a value, with what may have gone wrong in it."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,16 +9,18 @@ import numpy as np
 from cagpu.rules.binding import chance, faults, leaves, moving
 from cagpu.rules.binding.elementwise import as_bool, cast, ufunc, where
 from cagpu.rules.binding.faults import Faults
-from cagpu.rules.binding.givens import Setting, map_name
-from cagpu.rules.binding.tables import table_at, weights_at
+from cagpu.rules.binding.givens import Given, Known, Map, Setting, map_name
+from cagpu.rules.binding.tables import ONLY_NUMBERS, table_at, weights_at
 from cagpu.rules.binding.terms import Terms, UnsupportedError
 from cagpu.rules.binding.values import INT64, Few, Uniform, Value, Wide, few, number
 from cagpu.rules.formula import CELLS
-from cagpu.rules.graph import Graph, Node
+from cagpu.rules.graph import Graph, Node, needed_nodes
 from cagpu.rules.tracing.recording import TraceError
 
 # So many additions deep, a remainder is looked for in the parts of a sum.
 _MOST_DEPTH = 8
+# Between Python's bools these give a whole number, and between NumPy's a bool or an error.
+_COUNT_BOOLS = ("add", "subtract", "multiply", "negative", "positive", "invert")
 
 
 class Result(NamedTuple):
@@ -34,6 +37,7 @@ class Binder:
         self._cells = few([self.terms.make(CELLS)], np.arange(states, dtype=np.int32)[None])
         self._draw = partial(chance.draw_numbered, by_planes=chance.draws_by_planes(graph, setting))
         self._has_counters = graph.uses("position", "generation")
+        self._pythons = _python_numbers(graph, self._givens)
         self._results: dict[int, Result] = {}
 
     def result(self) -> Result:
@@ -57,6 +61,9 @@ class Binder:
         if node.op in ("index", "reduce", "stack"):
             return self._from_table(position)
         first = self._results[node.operands[0]]
+        if node.op == "number_only":
+            self._require_no_map(position)
+            return first
         if node.op == "roll":
             shift = partial(moving.rolled, terms, offset=node.detail)
             return Result(shift(first.value), faults.changed(terms, first.faults, shift))
@@ -67,6 +74,8 @@ class Binder:
             return Result(total, faults.changed(terms, first.faults, around))
         operands = [self._results[each] for each in node.operands]
         if node.op == "ufunc":
+            if position in self._pythons and node.detail in _COUNT_BOOLS:
+                operands = [Result(_counted(terms, value), own) for value, own in operands]
             return self._remainder(node) or self._ufunc(node.detail, operands)
         if node.op == "where":
             return self._where(*operands)
@@ -99,6 +108,12 @@ class Binder:
             case "normal":
                 return chance.normal(terms, self._draw(detail), self._draw(detail + 1))
         raise UnsupportedError(f"{op!r} is no operation.")
+
+    def _require_no_map(self, position: int) -> None:
+        for source in needed_nodes(self._graph.nodes[: position + 1]):
+            op, _, detail = self._graph.nodes[source]
+            if op == "array" or (op == "input" and isinstance(self._givens.get(detail), Map)):
+                raise UnsupportedError(f"This changes an array in place. {ONLY_NUMBERS}")
 
     def _of_all(self, value: Value, operands: list[Result]) -> Result:
         return Result(value, faults.joined(self.terms, [each.faults for each in operands]))
@@ -156,6 +171,27 @@ class Binder:
         elif own_faults or isinstance(value, Wide):
             return None
         return ufunc(terms, "remainder", cast(terms, value, INT64), number(modulus))
+
+
+def _python_numbers(graph: Graph, givens: dict[str, Given]) -> set[int]:
+    """The nodes that would be Python's own numbers, and no NumPy's, if the function were called."""
+    found: set[int] = set()
+    for position in graph.for_cells:
+        op, operands, detail = graph.nodes[position]
+        given = givens[detail] if op == "input" else None
+        is_leaf = op in ("generation", "length") or (op == "number" and not detail[1])
+        is_input = isinstance(given, Known) and given.is_weak
+        if is_leaf or is_input or (op in ("ufunc", "number_only") and found.issuperset(operands)):
+            found.add(position)
+    return found
+
+
+def _counted(terms: Terms, value: Value) -> Value:
+    """A Python bool as the 0 or 1 that it is in arithmetic."""
+    if value.dtype.kind != "b":
+        return value
+    counted = cast(terms, value, INT64)
+    return replace(counted, is_weak=True) if isinstance(counted, Few) else counted
 
 
 def _type_of_cast(node: Node, types: list[np.dtype]) -> np.dtype:

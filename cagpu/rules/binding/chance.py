@@ -43,9 +43,9 @@ def compared(terms: Terms, name: str, a: Value, b: Value) -> Few:
     uniform, p = (a, b) if isinstance(a, Uniform) else (b, a)
     assert isinstance(uniform, Uniform)
     back = tuple(-n for n in uniform.offset)  # to the cell whose draw it is
-    p = convert.settled(terms, p)
+    p = convert.evaluated(terms, p)
     if isinstance(p, Wide):
-        real = convert.real(terms, p)
+        real = convert.as_real(terms, p)
         threshold = terms.at(_threshold_of(terms, real), back)
         exceeded = terms.make("exceeds_own", uniform.draw, threshold)
         decides = truth(terms.real("less", 0.0, real))
@@ -77,7 +77,7 @@ def integers(terms: Terms, draw: Draw, low: Value, high: Value) -> Value:
     """A whole number from `low` to below `high`, each equally likely."""
     if "f" in (low.dtype.kind, high.dtype.kind):
         raise UnsupportedError("rng.integers takes whole bounds. Use astype(int).")
-    first, end = convert.whole(terms, low), convert.whole(terms, high)
+    first, end = convert.as_word(terms, low), convert.as_word(terms, high)
     if draw.by_planes and end.low > first.low:  # both are then constants
         count = end.low - first.low
         thresholds = [np.array(-(-(n << 32) // count) - 1, np.uint32) for n in range(1, count)]

@@ -20,7 +20,7 @@ TOO_WIDE = Problem(
 )
 
 
-def settled(terms: Terms, value: Value) -> Few | Wide:
+def evaluated(terms: Terms, value: Value) -> Few | Wide:
     """A value with any sum taken, and any draw made."""
     if isinstance(value, Sum):
         return _added_up(terms, value)
@@ -83,7 +83,7 @@ def progression(
     """`start[variant] + step * term`, for a term below `count`."""
     if count * len(start) <= MOST_COUNTED:
         return few([term], (start[:, None] + step * np.arange(count)).astype(dtype))
-    first = whole(terms, few([], start))
+    first = as_word(terms, few([], start))
     total = terms.compute(Op.ADD, terms.compute(Op.MUL, term, step), first.term)
     return Wide(total, dtype, first.low, first.high + step * (count - 1))
 
@@ -109,7 +109,7 @@ def _added_up(terms: Terms, total: Sum) -> Few | Wide:
 
 def narrowed(terms: Terms, value: Value, most: int) -> Few | Wide:
     """A value as a `Few` if it is whole and takes no more than `most` values."""
-    value = settled(terms, value)
+    value = evaluated(terms, value)
     if isinstance(value, Few) or value.dtype.kind == "f" or value.high - value.low >= most:
         return value
     above_lowest = terms.compute(Op.SUB, value.term, value.low)
@@ -117,9 +117,9 @@ def narrowed(terms: Terms, value: Value, most: int) -> Few | Wide:
     return few([code], np.arange(value.low, value.high + 1).astype(value.dtype)[None])
 
 
-def whole(terms: Terms, value: Value) -> Wide:
+def as_word(terms: Terms, value: Value) -> Wide:
     """A whole or a bool value in 32 bits."""
-    value = settled(terms, value)
+    value = evaluated(terms, value)
     if isinstance(value, Wide):
         return value
     if value.low < LEAST or value.high > MOST:
@@ -136,14 +136,14 @@ def whole(terms: Terms, value: Value) -> Wide:
     return Wide(term, value.dtype, value.low, value.high)
 
 
-def real(terms: Terms, value: Value) -> Term:
+def as_real(terms: Terms, value: Value) -> Term:
     """Any value as a float32. Its tables are data, so that other inputs need no other kernel."""
-    value = settled(terms, value)
+    value = evaluated(terms, value)
     if isinstance(value, Wide):
         return value.term if value.dtype.kind == "f" else terms.compute(Op.TO_REAL, value.term)
     table = value.table.astype(np.float64)
     if value.indices and ((table == np.rint(table)) & (abs(table) <= _MOST_EXACT)).all():
-        return real(terms, whole(terms, Few(value.indices, table.astype(np.int32))))
+        return as_real(terms, as_word(terms, Few(value.indices, table.astype(np.int32))))
     words = shared(table.astype(np.float32).view(np.uint32))
     return terms.compute(Op.AS_REAL, terms.make("look_up_words", words, *value.indices))
 

@@ -71,14 +71,14 @@ def where(terms: Terms, condition: Value, yes: Value, no: Value) -> Value:
         return result
     bit = convert.bit_of(terms, truth)
     if dtype.kind == "f":
-        return Wide(terms.select(bit, *(convert.real(terms, each) for each in choices)), dtype)
-    a, b = (convert.whole(terms, each) for each in choices)
+        return Wide(terms.select(bit, *(convert.as_real(terms, each) for each in choices)), dtype)
+    a, b = (convert.as_word(terms, each) for each in choices)
     return Wide(terms.select(bit, a.term, b.term), dtype, min(a.low, b.low), max(a.high, b.high))
 
 
 def as_bool(terms: Terms, value: Value) -> Few:
     """Where a value is not 0."""
-    value = convert.settled(terms, value)
+    value = convert.evaluated(terms, value)
     if isinstance(value, Few):
         return few(value.indices, value.table != 0)
     result = ufunc(terms, "not_equal", value, number(0))
@@ -98,7 +98,7 @@ def cast(terms: Terms, value: Value, dtype: np.dtype) -> Value:
     if isinstance(value, Few):
         return _cast_table(terms, value, dtype)
     if dtype.kind == "f":
-        return Wide(convert.real(terms, value), dtype)
+        return Wide(convert.as_real(terms, value), dtype)
     if value.dtype.kind == "f":
         return truncated(terms, value.term, dtype)
     return fitted(terms, value, dtype)
@@ -202,9 +202,9 @@ def _on_wide(
     if simpler is not None:
         return cast(terms, simpler, dtype)
     if values[0].dtype.kind == "f":
-        return on_reals(terms, name, [convert.real(terms, each) for each in values], dtype)
+        return on_reals(terms, name, [convert.as_real(terms, each) for each in values], dtype)
     if len(values) == 2:
-        result = on_wholes(terms, name, *(convert.whole(terms, each) for each in values))
+        result = on_wholes(terms, name, *(convert.as_word(terms, each) for each in values))
         if result is not None:
             return result
     narrow = [convert.narrowed(terms, each, tabulating.MOST_REAL_CASES) for each in values]

@@ -41,7 +41,7 @@ def _bind(graph: Graph, setting: Setting, lines: tuple[str, ...]) -> Formula:
     terms = binder.terms
     with np.errstate(all="ignore"):  # tables hold cases that may never occur
         result, faults = binder.result()
-        result = convert.settled(terms, result)
+        result = convert.evaluated(terms, result)
         checks = [
             Check(convert.bit_of(terms, cells), line, *problem)
             for (line, problem), cells in faults.items()
@@ -78,7 +78,7 @@ def _state_in_word(terms: Terms, result: Wide, states: int) -> tuple[Term, Few]:
     bounded = ufunc(terms, "fmin" if is_real else "minimum", result, number(states - 1))
     state = cast(terms, ufunc(terms, "maximum", bounded, number(0)), INT64)
     differs = ufunc(terms, "not_equal", cast(terms, state, result.dtype), result)
-    return convert.whole(terms, state).term, as_bool(terms, differs)
+    return convert.as_word(terms, state).term, as_bool(terms, differs)
 
 
 def _check_of_state(terms: Terms, graph: Graph, result: Few | Wide, is_no_state: Few) -> Check:
@@ -91,7 +91,7 @@ def _check_of_state(terms: Terms, graph: Graph, result: Few | Wide, is_no_state:
             f"States are the whole numbers from 0 to {graph.states - 1}. Raise states= in "
             "Rule.from_step, or bound the result with np.clip or %."
         ),
-        value=convert.whole(terms, result).term if is_whole else convert.real(terms, result),
+        value=convert.as_word(terms, result).term if is_whole else convert.as_real(terms, result),
     )
 
 

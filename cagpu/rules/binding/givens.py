@@ -57,7 +57,7 @@ class Setting(NamedTuple):
     """The run that a graph is bound to."""
 
     givens: tuple[tuple[str, Given], ...]
-    """Each input by its name, and each captured array that is a map by its `map_name`."""
+    """Inputs by their name or `table_name`, and captured maps by their `map_name`."""
     space: tuple[int, ...]
     """The cells along each axis, or 0 if it is unbounded."""
     wraps: tuple[bool, ...]
@@ -66,3 +66,8 @@ class Setting(NamedTuple):
 def map_name(array_index: int) -> str:
     """The name of a map that a function has captured, which no parameter can have."""
     return f"captured array {array_index}"
+
+
+def table_name(name: str) -> str:
+    """That under which an array is given whole. It may be a map as well, as in `m / m.max()`."""
+    return f"{name} as a table"

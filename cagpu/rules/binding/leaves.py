@@ -27,11 +27,6 @@ def of_number(value: bool | int | float, dtype: str | None) -> Few:
 
 def of_input(terms: Terms, name: str, given: Given) -> Value:
     if isinstance(given, Known):
-        if len(given.shape) > 1:
-            raise UnsupportedError(
-                f"{name} serves as a table or as weights, and also as a number for each cell. Give "
-                "the function a parameter for each."
-            )
         return few([], given.array, given.is_weak)
     if isinstance(given, Map):
         term = terms.make("map", name, given.bits)

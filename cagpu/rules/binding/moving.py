@@ -33,7 +33,7 @@ def rolled(terms: Terms, value: Value, offset: Offset) -> Value:
     """A value as it is some cells away."""
     if isinstance(value, Uniform):
         return replace(value, offset=moved(value.offset, offset))
-    value = convert.settled(terms, value)
+    value = convert.evaluated(terms, value)
     if isinstance(value, Wide):
         return replace(value, term=terms.at(value.term, offset))
     value = convert.coded(terms, value)
@@ -46,7 +46,7 @@ def neighbour_sum(terms: Terms, value: Value, weights: np.ndarray) -> Value:
     if not is_real:
         value = cast(terms, value, np.promote_types(value.dtype, np.int32))
     if not is_real and weights.dtype.kind != "f":
-        return _whole_sum(terms, convert.settled(terms, value), weights)
+        return _whole_sum(terms, convert.evaluated(terms, value), weights)
     groups = by_distinct_weights(weights)
     _require_few(len(groups), "distinct real weights")
     total: Value = Few((), np.zeros(1, np.result_type(value.dtype, weights.flat[0].item())))
@@ -110,7 +110,9 @@ def indexed(terms: Terms, table: np.ndarray, indices: Sequence[Value]) -> Value:
         )
     for index in indices:
         if index.dtype.kind not in "iu":
-            raise UnsupportedError(f"An index is {index.dtype}. Write index.astype(int).")
+            raise UnsupportedError(
+                f"An index is {index.dtype}. Write index.astype(int), or for a mask [mask != 0]."
+            )
     places = [_place_in(terms, index, length) for index, length in zip(indices, shape, strict=True)]
     if joint_size(places) > max(MOST_REAL_CASES, table[0].size):
         places = [convert.coded(terms, each) for each in places]

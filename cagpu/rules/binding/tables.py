@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.rules.binding.givens import Given, Known
+from cagpu.rules.binding.givens import Given, Known, table_name
 from cagpu.rules.binding.terms import UnsupportedError
 from cagpu.rules.graph import Graph, Node
 from cagpu.rules.neighbour_sum import checked_weights
 from cagpu.rules.neighbourhoods import named_weights
+
+ONLY_NUMBERS = "It is an input, or is used again under another name. Write a = a + b, not a += b."
 
 
 def table_at(graph: Graph, position: int, givens: Mapping[str, Given]) -> np.ndarray:
@@ -46,11 +48,11 @@ def _each_variant(graph: Graph, position: int, givens: Mapping[str, Given]) -> l
     if op == "array":
         return [graph.arrays[detail]]
     if op == "input":
-        given = givens[detail]
+        given = givens.get(table_name(detail)) or givens[detail]
         if not isinstance(given, Known):
             raise UnsupportedError(f"{detail} makes a table or weights, so it must have a value.")
         return given.array.tolist() if given.is_weak else list(given.array)
-    if op not in ("ufunc", "where", "cast", "index", "stack", "reduce"):
+    if op not in ("ufunc", "where", "cast", "index", "stack", "reduce", "number_only"):
         raise UnsupportedError(
             "A table or an array of weights can depend on numbers and inputs alone. To let each "
             "cell choose among grids, use np.choose or np.where."
@@ -66,6 +68,10 @@ def _each_variant(graph: Graph, position: int, givens: Mapping[str, Given]) -> l
 
 def _computed(op: str, detail: Any, *operands: Any) -> Any:
     first, *others = operands
+    if op == "number_only":
+        if np.ndim(first):
+            raise UnsupportedError(f"This changes an array in place. {ONLY_NUMBERS}")
+        return first
     if op == "cast":
         return np.asarray(first).astype(detail)
     if op == "index":

@@ -104,8 +104,10 @@ def few(indices: Sequence[Term], table: np.ndarray, is_weak: bool = False) -> Fe
     for axis in reversed(range(table.ndim)):
         first = table.take([0], axis)
         if ((table == first) | ((table != table) & (first != first))).all():
-            table = first.squeeze(axis) if axis else first
-            del kept[max(axis - 1, 0) : axis]
+            table = first
+            if axis:  # that of the variants stays, with length 1
+                table = table.squeeze(axis)
+                del kept[axis - 1]
     return Few(tuple(kept), table, is_weak)
 
 

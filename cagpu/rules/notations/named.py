@@ -5,6 +5,7 @@ the name, as in "cyclic,states=8". Of these, `r` is the radius and `d` the numbe
 """
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -20,6 +21,9 @@ from cagpu.rules.simplify import by_sums
 from cagpu.rules.update import MOST_STATES, Update
 
 _MOST_SPEED = 30
+# At 0, a spin between equal numbers of ups and downs would divide 0 by 0.
+_COLDEST = 1e-9
+_RANGES = {"T": (_COLDEST, math.inf), "p": (0, 1), "beta": (0, 1), "gamma": (0, 1)}
 NOTATIONS = {
     "life": "B3/S23",
     "conway": "B3/S23",
@@ -146,8 +150,8 @@ def domany_kinzel(p1: float = 0.7, p2: float = 0.91) -> Update:
 
 
 def ising(T: float = 2.269) -> Update:
-    if not T > 0:
-        raise ValueError(f"T is {T}; give a temperature above 0")
+    if not T >= _COLDEST:
+        raise ValueError(f"T is {T}; give a temperature from {_COLDEST} up")
     return _traced("ising", states=2, ndim=2, T=T)
 
 
@@ -167,7 +171,9 @@ def _traced(name: str, states: int, ndim: int, **defaults: Any) -> Update:
     from cagpu.rules import models
     from cagpu.rules.tracing.steps import trace
 
-    return Update.of_graph(trace(partial(getattr(models, name), **defaults), states, ndim))
+    graph = trace(partial(getattr(models, name), **defaults), states, ndim)
+    ranges = tuple((each, *_RANGES[each]) for each in graph.inputs)
+    return Update.of_graph(graph.replace(ranges=ranges))
 
 
 MODELS: dict[str, Callable[..., Update]] = {

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cagpu.rules.tracing.functions import Layers
+from cagpu.rules.tracing.functions import GridStack
 from cagpu.rules.tracing.recording import TraceError
 from cagpu.rules.tracing.traced import Recording, Traced
 
@@ -22,7 +22,8 @@ class TracedGenerator:
         is_plain = (
             type(low) in (int, float) and type(high) in (int, float) and (low, high) == (0, 1)
         )
-        return self.random(size) if is_plain else low + (high - low) * self.random(size)
+        drawn = self.random(self._size(size, low, high))
+        return drawn if is_plain else low + (high - low) * drawn
 
     def standard_normal(self, size: Any = None, dtype: Any = None) -> Any:
         return self._drawn("normal", size)
@@ -56,7 +57,7 @@ class TracedGenerator:
         recording = self._recording
         is_stack = isinstance(size, tuple) and size and type(size[0]) is int
         if is_stack and recording.is_shape(size[1:]):
-            return Layers([self._drawn(op, size[1:], *operands) for _ in range(size[0])])
+            return GridStack([self._drawn(op, size[1:], *operands) for _ in range(size[0])])
         if not recording.is_shape(size):
             raise TraceError(
                 f"A step draws one number for each cell. Write rng.{op}(size=x.shape)."

@@ -9,10 +9,13 @@ import numpy as np
 
 from cagpu.rules.graph import REDUCTIONS
 from cagpu.rules.tracing.recording import TraceError
-from cagpu.rules.tracing.traced import FUNCTIONS, Recording, Traced
+from cagpu.rules.tracing.traced import Recording, Traced
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+"""What to call in place of each NumPy function."""
 
 
-class Layers(np.lib.mixins.NDArrayOperatorsMixin):
+class GridStack(np.lib.mixins.NDArrayOperatorsMixin):
     """Grids that were stacked along a new first axis, as for `np.sum(shifted, axis=0)`."""
 
     handles_traced = True
@@ -31,7 +34,18 @@ class Layers(np.lib.mixins.NDArrayOperatorsMixin):
             raise TraceError(
                 "To let each cell pick one of some grids, use np.choose(which, grids)."
             )
-        return Layers(self.grids[index]) if isinstance(index, slice) else self.grids[index]
+        return GridStack(self.grids[index]) if isinstance(index, slice) else self.grids[index]
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self[operator.index(index)][...] = value
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return len(self), *self.grids[0].shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
     def __getattr__(self, name: str) -> Any:
         function = getattr(np, name, None) if not name.startswith("_") else None
@@ -39,16 +53,16 @@ class Layers(np.lib.mixins.NDArrayOperatorsMixin):
             raise AttributeError(name)
         return partial(FUNCTIONS[function], self)
 
-    def astype(self, dtype: Any) -> "Layers":
-        return Layers([grid.astype(dtype) for grid in self])
+    def astype(self, dtype: Any) -> "GridStack":
+        return GridStack([grid.astype(dtype) for grid in self])
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         if method == "reduce":
             return reduced(ufunc, *operands, **options)
         if method != "__call__" or options:
             raise TraceError(f"np.{ufunc.__name__} cannot be compiled in this form on a stack.")
-        rows = [each if isinstance(each, Layers) else [each] * len(self) for each in operands]
-        return Layers([ufunc(*column) for column in zip(*rows, strict=True)])
+        rows = [each if isinstance(each, GridStack) else [each] * len(self) for each in operands]
+        return GridStack([ufunc(*column) for column in zip(*rows, strict=True)])
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return self.grids[0].__array_function__(function, types, arguments, options)
@@ -58,7 +72,7 @@ def recording_of(values: Any, depth: int = 3) -> Recording | None:
     """That of the first stand-in among some values, which may be nested."""
     if isinstance(values, Traced):
         return values.recording
-    if isinstance(values, list | tuple | Layers) and depth:
+    if isinstance(values, list | tuple | GridStack) and depth:
         return next(filter(None, (recording_of(each, depth - 1) for each in values)), None)
     return None
 
@@ -86,15 +100,19 @@ def _where(condition: Any, *choices: Any) -> Traced:
 
 @_in_place_of(np.roll)
 def _roll(a: Any, shift: Any, axis: Any = None) -> Traced:
-    if not isinstance(a, Traced):
-        a = _recording(shift, axis).traced(a)
-    if axis is None and a.ndim > 1:
+    if isinstance(a, GridStack):
+        raise TraceError("Roll each grid of a stack by itself, in a loop.")
+    a = _recording(a, shift, axis).traced(a)
+    ndim = a.recording.ndim
+    if axis is None and ndim > 1:
         raise TraceError("np.roll without an axis rolls the flattened grid. Name the axis.")
-    offset = [0] * a.ndim
-    shifts, axes = (list(map(operator.index, _listed(each))) for each in (shift, axis or 0))
+    offset = [0] * ndim
+    shifts, axes = (
+        list(map(operator.index, _listed(each))) for each in (shift, 0 if axis is None else axis)
+    )
     for own_shift, own_axis in np.broadcast(shifts, axes):
-        if not -a.ndim <= own_axis < a.ndim:
-            raise TraceError(f"axis is {own_axis}, but the rule has ndim={a.ndim}.")
+        if not -ndim <= own_axis < ndim:
+            raise TraceError(f"axis is {own_axis}, but the rule has ndim={ndim}.")
         offset[own_axis] -= int(own_shift)
     return a.recording.add("roll", a, detail=tuple(offset)) if any(offset) else a.copy()
 
@@ -146,9 +164,9 @@ def _take(a: Any, indices: Any) -> Traced:
 
 
 @_in_place_of(np.take_along_axis)
-def _take_along_axis(arr: Layers, indices: Layers, axis: int) -> Layers:
+def _take_along_axis(arr: GridStack, indices: GridStack, axis: int) -> GridStack:
     _require_first_axis("take_along_axis", arr, axis)
-    return Layers([_choose(which, arr) for which in indices])
+    return GridStack([_choose(which, arr) for which in indices])
 
 
 @_in_place_of(np.isin)
@@ -168,7 +186,15 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Traced:
 
 
 @_in_place_of(np.full)
-def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Traced:
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    if (
+        isinstance(shape, tuple)
+        and type(shape[0]) is int
+        and _recording(shape, fill_value).is_shape(shape[1:])
+    ):
+        return GridStack([_full(shape[1:], fill_value, dtype) for _ in range(shape[0])])
+    if not recording_of(shape) and dtype is None:  # a table or weights
+        return np.ones(shape, bool) * fill_value
     filled = _for_shape(shape, fill_value).add("filled", fill_value)
     return filled if dtype is None else filled.astype(dtype)
 
@@ -176,6 +202,12 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Traced:
 def _for_shape(shape: Any, *others: Any) -> Recording:
     recording = _recording(shape, others)
     if not recording.is_shape(shape):
+        for length in _listed(shape) if not isinstance(shape, Traced) else [shape]:
+            if (
+                isinstance(length, Traced)
+                and "the length" not in recording.sources[length.position]
+            ):
+                operator.index(length)  # it may be fixed at a default
         raise TraceError("A new array must have the grid's shape. Write x.shape.")
     return recording
 
@@ -190,9 +222,9 @@ for _name, _value in {"zeros": 0, "empty": 0, "ones": 1}.items():
 
 
 @_in_place_of(np.indices)
-def _indices(dimensions: Any) -> Layers:
+def _indices(dimensions: Any) -> GridStack:
     recording = _for_shape(dimensions)
-    return Layers([recording.add("position", detail=axis) for axis in range(recording.ndim)])
+    return GridStack([recording.add("position", detail=axis) for axis in range(recording.ndim)])
 
 
 @_in_place_of(np.asarray, np.asanyarray, np.ascontiguousarray)
@@ -212,10 +244,10 @@ def _stack(arrays: Sequence[Any], axis: int = 0) -> Any:
     recording = _recording(arrays)
     parts = [_stack(each) if isinstance(each, list | tuple) and recording_of(each) else each
              for each in arrays]  # fmt: skip
-    if any(isinstance(each, Layers) for each in parts) or axis != 0:
+    if any(isinstance(each, GridStack) for each in parts) or axis != 0:
         raise TraceError("Grids can be stacked only once, along axis 0.")
     if any(isinstance(each, Traced) and each.is_grid for each in parts):
-        return Layers([recording.traced(each).copy() for each in parts])
+        return GridStack([recording.traced(each).copy() for each in parts])
     return recording.add("stack", *parts)
 
 
@@ -229,7 +261,7 @@ def reduced(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None) -> Traced:
 
 
 def _require_first_axis(name: str, array: Any, axis: Any) -> list[Any]:
-    if not isinstance(array, list | tuple | Layers) or axis != 0:
+    if not isinstance(array, list | tuple | GridStack) or axis != 0:
         raise TraceError(
             f"{name} over a grid cannot be compiled, since a cell sees only its neighbours. Add "
             "those with ca.neighbour_sum, or take axis=0 of a list of grids. A total of the whole "
@@ -239,6 +271,7 @@ def _require_first_axis(name: str, array: Any, axis: Any) -> list[Any]:
 
 
 def _reduction(name: str, ufunc: Any, a: Any, axis: Any = None, dtype: Any = None) -> Traced:
+    name = name.removeprefix("a") if name in ("amax", "amin") else name
     if isinstance(a, Traced) and not a.is_grid and name in REDUCTIONS and axis is None:
         return a.recording.add("reduce", a, detail=name)
     grids = _require_first_axis(name, a, axis)
@@ -272,5 +305,7 @@ def _best(is_better: Any, a: Any, axis: Any = None) -> Traced:
 FUNCTIONS[np.argmax] = partial(_best, np.greater)
 FUNCTIONS[np.argmin] = partial(_best, np.less)
 FUNCTIONS[np.shape] = operator.attrgetter("shape")
-FUNCTIONS[np.ndim] = lambda a: a.ndim if a.is_grid else operator.index(a)
+FUNCTIONS[np.ndim] = operator.attrgetter("ndim")
+FUNCTIONS[np.size] = operator.attrgetter("size")
+FUNCTIONS[np.isscalar] = lambda element: not element.ndim
 FUNCTIONS[np.astype] = lambda x, dtype, copy=True: x.astype(dtype)

@@ -79,7 +79,7 @@ class Nodes:
 
     def constant(self, value: Any) -> int:
         """The position of a number, or of a copy of an array."""
-        if type(value) in (int, float):
+        if type(value) in (bool, int, float):
             return self.record(Node("number", detail=(value, None)))
         array = np.array(value)
         if array.dtype.kind not in "biuf":

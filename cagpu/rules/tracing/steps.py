@@ -12,9 +12,10 @@ import numpy as np
 from cagpu.rules.checks import on_host
 from cagpu.rules.graph import FILLED_IN, Graph, Node
 from cagpu.rules.neighbourhoods import MOST_RADIUS
-from cagpu.rules.tracing.capturing import OWN_DRAWS, seen_as, traceable
+from cagpu.rules.tracing.capturing import OWN_DRAWS, Capture
 from cagpu.rules.tracing.chance import TracedGenerator
-from cagpu.rules.tracing.functions import Layers
+from cagpu.rules.tracing.functions import FUNCTIONS, GridStack
+from cagpu.rules.tracing.memory import NO_MEMORY
 from cagpu.rules.tracing.recording import TraceError, first_users_line, line_of
 from cagpu.rules.tracing.traced import NeedsValueError, Recording, Traced
 
@@ -52,6 +53,7 @@ def trace(step: Callable[..., Any], states: int, ndim: int) -> Graph:
         arrays=arrays,
         defaults=tuple((name, value) for name, value in defaults.items() if name not in fixed),
         fixed=tuple(sorted(fixed.items())),
+        ranges=(),
         lines=lines,
     )
     if max(graph.reach) > MOST_RADIUS:
@@ -87,7 +89,7 @@ def _as_input(default: Any) -> Any:
 def _call(
     step: Callable[..., Any], parameters: dict[str, Any], fixed: dict[str, str], ndim: int
 ) -> tuple[Recording, Traced]:
-    recording = Recording(ndim)
+    recording, capture = Recording(ndim, FUNCTIONS), Capture()
     cells = recording.add("cell")
     arguments: dict[str, Any] = {}
     for name, default in parameters.items():
@@ -96,20 +98,23 @@ def _call(
         elif name == "generation":
             arguments[name] = recording.add("generation")
         elif name == "position":
-            arguments[name] = Layers([recording.add("position", detail=n) for n in range(ndim)])
+            arguments[name] = GridStack([recording.add("position", detail=n) for n in range(ndim)])
         elif name in fixed:
-            arguments[name] = seen_as(default)
+            arguments[name] = capture.seen(default)
         else:
             arguments[name] = recording.add("input", detail=name)
             arguments[name].is_input = True
     before = _shared_generators()
     try:
-        result = traceable(step)(cells, **arguments)
+        result = capture.traceable(step)(cells, **arguments)
     except TraceError:
         raise
-    except TypeError as error:
+    except (TypeError, ValueError, AttributeError) as error:
         line = first_users_line(reversed(list(traceback.walk_tb(error.__traceback__))))
+        if "read-only" in str(error):
+            raise TraceError(f"This changes a captured array. {NO_MEMORY}", line) from error
         raise TraceError(f"This cannot be compiled: {error}", line) from error
+    capture.memory.require_none()
     if _shared_generators() != before:
         raise TraceError(OWN_DRAWS, _first_line_of(step))
     if not isinstance(result, Traced | int | float | np.generic | np.ndarray):

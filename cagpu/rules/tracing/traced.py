@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, NoReturn
+import operator
+from collections.abc import Callable, Mapping
+from functools import partial, partialmethod, reduce
+from typing import Any, NoReturn
 
 import numpy as np
 
 from cagpu.arrays import computed, to_numpy
 from cagpu.rules.graph import Node
+from cagpu.rules.tracing.memory import NO_MEMORY
 from cagpu.rules.tracing.recording import GRID, Nodes, TraceError
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {}
-"""What to call in place of each NumPy function. `functions.py` fills it."""
 _METHODS = ("clip", "round", "take", "choose", "sum", "mean", "max", "min", "any", "all")
 _FOR_NEIGHBOURS = (
     "Read a neighbour with np.roll(x, shift, axis), or add several with ca.neighbour_sum. What "
@@ -32,18 +31,25 @@ class NeedsValueError(TraceError):
     sources: frozenset[str]
 
 
-class TypeOf(NamedTuple):
-    """What `x.dtype` gives."""
+class TypeOf:
+    """What `dtype` gives if the type depends on the inputs. It can only be passed on."""
 
-    model: Traced
+    def __init__(self, model: Traced) -> None:
+        self.model = model
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise TraceError("This type is known only when the rule runs. Use astype, and do not ask.")
 
 
 class Recording(Nodes):
-    """The nodes of one step function, for a grid with `ndim` axes."""
+    """The nodes of one step function, for a grid with `ndim` axes.
 
-    def __init__(self, ndim: int) -> None:
+    `functions` says what to call in place of each of NumPy's.
+    """
+
+    def __init__(self, ndim: int, functions: Mapping[Any, Callable[..., Any]]) -> None:
         super().__init__()
-        self.ndim = ndim
+        self.ndim, self.functions = ndim, functions
 
     def add(self, op: str, *operands: Any, detail: Any = None) -> Traced:
         """Record an operation on stand-ins, numbers and arrays."""
@@ -104,19 +110,25 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
                 "The number of cells under a mask is not known. Draw and compute for the whole "
                 "grid, with x.shape, and choose with np.where."
             )
+        if not self.is_grid:
+            self.refuse("This asks for a shape", "For that of the grid, write x.shape.")
         return self.recording.shape
 
     @property
     def ndim(self) -> int:
-        return self.recording.ndim
+        return len(self.shape)
 
     @property
     def size(self) -> Any:
-        return math.prod(self.shape)
+        if self.is_grid:
+            return reduce(operator.mul, self.shape)
+        return self.recording.add("reduce", self, detail="size")
 
     @property
-    def dtype(self) -> TypeOf:
-        return TypeOf(self.copy())
+    def dtype(self) -> np.dtype | TypeOf:
+        if self.recording.nodes[self.position].op == "cell":
+            return np.dtype(np.int32)
+        return np.dtype(bool) if self.recording.is_bool[self.position] else TypeOf(self.copy())
 
     def copy(self, order: Any = None) -> Traced:
         return Traced(self.recording, self.position, self.mask)
@@ -151,28 +163,43 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
                 f"np.{name} cannot be compiled with {', '.join(options) or 'two results'}. Use "
                 "astype and np.where."
             )
+        if name == "multiply" and not self.is_grid and {list, tuple} & set(map(type, operands)):
+            self.refuse("Python repeats a list by one number", "Make the list an array.")
         result = self.recording.add("ufunc", *operands, detail=name)
-        if target is None or (isinstance(target, Traced) and not target.is_grid):
-            return result  # `number += 1` makes a new number
-        if not isinstance(target, Traced):
+        if target is None:
+            return result
+        if not isinstance(target, Traced) or target.is_input:
             raise TraceError(
-                "This changes an array that is not the step's own. Make one with np.zeros_like(x)."
+                "This changes an array that is not the step's own. Make one with np.zeros_like(x) "
+                f"or .copy(). {NO_MEMORY}"
             )
         target.position = result.cast_like(target, "same_kind").position
         return target
 
+    def _in_place(self, ufunc: Any, other: Any) -> Traced:
+        """`self += other` and the like. That changes an array, but replaces a number."""
+        if self.is_grid:
+            return ufunc(self, other, out=self)
+        # Which it is, only a run knows. It matters if the old value is used again.
+        old = self.recording.add("number_only", self)
+        result = ufunc(old if self.is_input else self, other)
+        self.position = old.position
+        return result
+
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if function in FUNCTIONS:
-            return FUNCTIONS[function](*arguments, **options)
+        if function in self.recording.functions:
+            return self.recording.functions[function](*arguments, **options)
         moves_cells = function in (np.pad, np.convolve, np.concatenate, np.diff, np.gradient)
         advice = _FOR_NEIGHBOURS if moves_cells else _SUPPORTED
         raise TraceError(f"np.{function.__name__} cannot be compiled. {advice}")
 
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS:
-            return partial(FUNCTIONS[getattr(np, name)], self)
+            return partial(self.recording.functions[getattr(np, name)], self)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
+        if not self.is_grid:
+            self.refuse(f".{name} needs a real array", _SUPPORTED)
         raise TraceError(f".{name} cannot be compiled. {_SUPPORTED}")
 
     def __getitem__(self, index: Any) -> Any:
@@ -180,7 +207,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         if _takes_everything(indices):
             return self
         if index is None and self.is_grid:
-            return FUNCTIONS[np.stack]([self])
+            return self.recording.functions[np.stack]([self])
         if self._is_mask(index):
             return Traced(self.recording, self.position, self._mask_of(index).position)
         if self.is_grid or any(each is None or isinstance(each, slice) for each in indices):
@@ -189,10 +216,10 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if self.is_input:
-            raise TraceError("A step cannot change an input. Change a .copy() of it.")
+            raise TraceError(f"A step cannot change an input. Change a .copy(). {NO_MEMORY}")
         if _takes_everything(index if isinstance(index, tuple) else (index,)):
             index = np.ones_like(self, bool)
-        if not self._is_mask(index):
+        if not isinstance(index, Traced) and not self._is_mask(index):
             raise TraceError(
                 "Only `new[mask] = value` can be compiled. For a row or a region, take a parameter "
                 "`position` and write new[position[0] == 0] = value."
@@ -205,7 +232,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
     def _is_mask(self, index: Any) -> bool:
         if isinstance(index, Traced):
-            return self.is_grid or (index.is_grid and self.recording.is_bool[index.position])
+            return self.is_grid or self.recording.is_bool[index.position]
         return isinstance(index, np.ndarray) and index.dtype == bool and self.is_grid
 
     def _mask_of(self, index: Any) -> Traced:
@@ -219,13 +246,13 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return self.recording.add("mask", Traced(self.recording, first_use))
 
     def __bool__(self) -> NoReturn:
-        self._refuse(
+        self.refuse(
             "Python's `if`, `and`, `or`, `not`, `min` and `max` need one truth value",
             "Write np.where(condition, a, b), &, |, ~, np.minimum or np.maximum.",
         )
 
     def __index__(self) -> NoReturn:
-        self._refuse(
+        self.refuse(
             "Python needs one number here",
             "Use NumPy on whole grids: np.exp for math.exp, astype for int, np.array(values)[x] "
             "for a list, and a parameter `position` for coordinates.",
@@ -234,13 +261,16 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     __int__ = __float__ = __len__ = __iter__ = __round__ = __index__
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
-        self._refuse(
+        self.refuse(
             "This call needs a real array",
-            f"{_SUPPORTED} For a convolution, pass its weights to ca.neighbour_sum. A table that "
-            "is reached through another object can be a parameter with a default.",
+            f"{_SUPPORTED} For a convolution, pass its weights to ca.neighbour_sum.",
         )
 
-    def _refuse(self, need: str, advice: str) -> NoReturn:
+    def __format__(self, form: str) -> str:
+        return format(self.__index__() if form else repr(self), form)
+
+    def refuse(self, need: str, advice: str) -> NoReturn:
+        """Say that something needs this value now. Tracing may begin again, with its defaults."""
         sources = self.recording.sources[self.position]
         if self.is_grid:
             problem = f"{need}, but each cell has its own. {advice}"
@@ -250,13 +280,30 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             if all(name.isidentifier() for name in sources):
                 problem += f" Or give {names} a default, which then cannot be changed."
             if "the length" in sources:
-                problem += " Random numbers come from a parameter `rng`: rng.random(x.shape)."
+                problem += " Take a parameter `position` for coordinates, and `rng` for chance."
         error = NeedsValueError(problem)
         error.sources = sources
         raise error
 
     def __repr__(self) -> str:
         return "<a traced array>"
+
+
+for _name, _ufunc in {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+}.items():
+    setattr(Traced, f"__i{_name}__", partialmethod(Traced._in_place, _ufunc))
 
 
 def _takes_everything(indices: tuple[Any, ...]) -> bool:
