@@ -30,7 +30,8 @@ _FUNCTIONS = """
     arange ascontiguousarray broadcast_to concatenate count_nonzero floor full searchsorted stack
     abs flip isnan maximum minimum moveaxis pad rint roll sqrt tile where
     column_stack outer tril vdot vstack cumsum zeros_like
-    add subtract multiply divide fmod power copysign less less_equal equal fabs ceil trunc exp log cos
+    add subtract multiply divide fmod power copysign less less_equal equal fabs ceil
+    trunc exp log cos
 """
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 _UNREFLECTED = "eq ne lt le gt ge neg invert abs bool int float len"
