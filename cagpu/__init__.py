@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cagpu.patterns.reading import read_pattern
     from cagpu.patterns.writing import write_pattern
     from cagpu.reservoir import encoders
+    from cagpu.reservoir.classifier import ReCAClassifier
     from cagpu.reservoir.model import ReCA
     from cagpu.rules.neighbour_sum import neighbour_sum
     from cagpu.simulation import Simulation
@@ -31,6 +32,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Pattern",
     "ReCA",
+    "ReCAClassifier",
     "Rule",
     "Simulation",
     "Soup",
@@ -73,6 +75,7 @@ _HOMES = {
     "symmetry_group": "symmetry.exact",
     "symmetry_map": "symmetry.exact",
     "ReCA": "reservoir.model",
+    "ReCAClassifier": "reservoir.classifier",
     "encoders": "reservoir",
     "identify": "identification.identify",
     "neighbour_sum": "rules.neighbour_sum",

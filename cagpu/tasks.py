@@ -9,6 +9,7 @@ from cagpu.arrays import asarray, check_int, to_numpy
 from cagpu.evolution.arguments import Rules, rules_of
 from cagpu.evolution.pacing import progress_bar
 from cagpu.reservoir.model import ReCA, fit_together, predict_together
+from cagpu.reservoir.parameters import WIDTH
 from cagpu.reservoir.sequences import sequences_of
 from cagpu.seeds import Seed, resolve_seed
 
@@ -290,7 +291,7 @@ def success_rates(
             steps
             * check_int("generations", generations, 1)
             * check_int("mappings", mappings, 1)
-            * check_int("width", options.get("width", 40), 1)
+            * check_int("width", options.get("width") or WIDTH, 1)
         )
         batch_size = max(1, states_per_batch // states_per_trial)
         starts = range(0, len(runs), batch_size)

@@ -213,6 +213,22 @@ class Backend(ABC):
         """
 
     @abstractmethod
+    def map_rows(
+        self,
+        program: Program,
+        shape: tuple[int, int],
+        tables: Sequence[Array],
+        scalars: Array,
+        terms: int = 1,
+    ) -> Array:
+        """The row driver: a matrix of 32-bit values, whose rows do not depend on each other.
+
+        The program has one output. Its STEP is the row and its coordinate the column, so each row
+        can READ from a place of its own. `tables` are as for `map`, but numbered from 0.
+        An entry is the sum of the output at `terms` coordinates, which lie a row's width apart.
+        """
+
+    @abstractmethod
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
         """Split bytes into bit planes, on a new first axis, with 32 cells of `axis` in a word.
 

@@ -1,4 +1,8 @@
-"""Ways to turn inputs into cells of the ring. Pass one to `ReCA` as `encoder=`."""
+"""Ways to turn inputs into cells of the ring. Pass one to `ReCA` as `encoder=`.
+
+The encoder selects the recipe. `Binary`, `Thermometer` and `Lagged` write bits into the published
+model's ring. `Margins` and `Pooled` each have a ring and a readout of their own.
+"""
 
 from dataclasses import dataclass
 
@@ -98,8 +102,42 @@ class Lagged:
         )
 
 
-Encoder = Binary | Thermometer | Lagged
-BY_NAME: dict[str, type[Encoder]] = {"binary": Binary, "thermometer": Thermometer, "lagged": Lagged}
+@dataclass(frozen=True)
+class Margins:
+    """For real series: the readout sees how firmly each cell is 1, and the latest inputs too.
+
+    A cell compares a recent value, or the difference of two, with a threshold. Its *margin* is the
+    distance from that threshold, which the rule carries along with the bit.
+
+    Parameters
+    ----------
+    lags : int
+        How many steps the readout sees as they are, the present one included.
+    reach : int
+        How many steps the cells see. Both are lowered where the training data is short.
+    """
+
+    lags: int = 16
+    reach: int = 32
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """For a target for each sequence: the readout sees how often each cell was 1.
+
+    Cells compare values at all time scales up to that of a whole sequence, as in `ReCAClassifier`.
+    """
+
+
+BitEncoder = Binary | Thermometer | Lagged
+Encoder = BitEncoder | Margins | Pooled
+BY_NAME: dict[str, type[Encoder]] = {
+    "binary": Binary,
+    "thermometer": Thermometer,
+    "lagged": Lagged,
+    "margins": Margins,
+    "pooled": Pooled,
+}
 
 
 def _scatter(thresholds: np.ndarray, mappings: int, width: int, rng: np.random.Generator) -> Wiring:

@@ -1,14 +1,17 @@
-"""A layer is a ring with its readout. A fitted model is layers that each drive the next."""
+"""The published model, fitted: layers, each a ring with a readout, that each drive the next."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from cagpu.arrays import to_numpy
-from cagpu.reservoir.passes import in_step_order, states_of
+from cagpu.reservoir.fitted import Advance, Fitted, attributes_of, require_room_for_states
+from cagpu.reservoir.passes import chunks_of, in_step_order, select_rows, states_of
 from cagpu.reservoir.readout import Readout, apply_weights
 from cagpu.reservoir.ring import Ring
+from cagpu.reservoir.running import LEAST_CELLS_PER_STEP, RunningRings
 from cagpu.reservoir.sequences import Sequences
 from cagpu.reservoir.targets import TargetForm
 from cagpu_backends.protocol import Array, Backend
@@ -24,18 +27,6 @@ class Layer:
     weights: np.ndarray | None = None
     """`[feature, output]`, with the intercepts as a last row."""
 
-    def check_input(self, x: Sequences) -> None:
-        """Refuse inputs that the encoder is not for."""
-        if x.channels != self.ring.channels:
-            raise ValueError(
-                f"x has {x.channels} channel(s), but the model was fitted on {self.ring.channels}."
-            )
-        if self.takes_bits and not x.is_binary:
-            raise ValueError(
-                "x holds values other than 0 and 1, but the encoder is binary. Fit with "
-                "encoder='lagged'."
-            )
-
     def read_out(self, backend: Backend, states: Array) -> Array:
         """The scores `[step, output]` for the ring's `states[step, generation * cell]`."""
         features = self.ring.features_of(backend, states)
@@ -43,8 +34,8 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class FittedModel:
-    """All that fitting a `ReCA` leaves behind.
+class LayeredModel(Fitted):
+    """A fitted model with one of the encoders that write bits.
 
     Attributes
     ----------
@@ -64,10 +55,53 @@ class FittedModel:
     ridge: float = 0
     ridge_errors: dict[float, float] = field(default_factory=dict)
 
-    def with_layer(self, layer: Layer, readout: Readout) -> "FittedModel":
+    def with_layer(self, layer: Layer, readout: Readout) -> "LayeredModel":
         """This model with one more layer, for which `readout` was trained."""
         layers = (*self.layers, replace(layer, weights=readout.weights))
         return replace(self, layers=layers, ridge=readout.ridge, ridge_errors=readout.errors)
+
+    @property
+    def channels(self) -> int:
+        return self.layers[0].ring.channels
+
+    @property
+    def width(self) -> int:
+        ring = self.layers[-1].ring
+        return ring.generations * ring.cells
+
+    @property
+    def takes_bits(self) -> bool:
+        return self.layers[0].takes_bits
+
+    def transform(self, x: Sequences) -> Any:
+        require_room_for_states(x.backend, len(x.values), self.width)
+        chunks = list(states_of([self.layers[-1].ring], last_layer_inputs([self], x)))
+        states = [chunk.states for chunk in chunks]
+        return x.split(in_step_order(x, states, [chunk.steps for chunk in chunks]))
+
+    def scores(self, x: Sequences) -> Array:
+        return scores_of([self], x)[0]
+
+    def start(self, backend: Backend) -> Advance:
+        running = [RunningRings(backend, [layer.ring], 1) for layer in self.layers]
+        step_cells = max(self.layers[0].ring.features, LEAST_CELLS_PER_STEP)
+        most_steps = max(1, backend.chunk_cells // step_cells)
+
+        def through_layers(values: np.ndarray) -> np.ndarray:
+            for layer, rings in zip(self.layers, running, strict=True):
+                states = rings.advance([values[:, None]])
+                scores = backend.to_numpy(layer.read_out(backend, states[:, 0]))
+                values = as_input(scores, as_bits=self.passes_bits)
+            return scores
+
+        def advance(values: np.ndarray) -> np.ndarray:
+            return np.concatenate([through_layers(part) for part in chunks_of(values, most_steps)])
+
+        return advance
+
+    def attributes(self) -> dict[str, Any]:
+        weights = np.asarray(self.layers[-1].weights)
+        return attributes_of(Readout(weights, self.ridge, self.ridge_errors))
 
 
 def run_layers(
@@ -102,9 +136,8 @@ def as_input(scores: np.ndarray, as_bits: bool) -> np.ndarray:
     return scores > 0.5 if as_bits else scores
 
 
-def last_layer_inputs(models: Sequence[FittedModel], x: Sequences) -> list[Sequences]:
+def last_layer_inputs(models: Sequence[LayeredModel], x: Sequences) -> list[Sequences]:
     """Run `x` through all layers but the last, of models that were fitted together."""
-    models[0].layers[0].check_input(x)
     inputs = [x] * len(models)
     for depth in range(len(models[0].layers) - 1):
         layers = [model.layers[depth] for model in models]
@@ -112,13 +145,15 @@ def last_layer_inputs(models: Sequence[FittedModel], x: Sequences) -> list[Seque
     return inputs
 
 
-def scores_of(models: Sequence[FittedModel], x: Sequences) -> list[Array]:
-    """The scores for `x`, as from `run_layers`, of some models that were fitted together."""
-    target_form = models[0].target_form
-    wanted = None
-    if target_form and target_form.per_sequence:
-        wanted = np.zeros(len(x.values), bool)
-        wanted[x.last_steps] = True
+def scores_of(models: Sequence[LayeredModel], x: Sequences) -> list[Array]:
+    """`Fitted.scores` for each of some models that were fitted together."""
+    backend, target_form = x.backend, models[0].target_form
     last_layers = [model.layers[-1] for model in models]
-    with x.backend.active():
-        return run_layers(last_layers, last_layer_inputs(models, x), wanted)
+    inputs = last_layer_inputs(models, x)
+    if not (target_form and target_form.per_sequence):
+        return run_layers(last_layers, inputs)
+    is_last = np.zeros(len(x.values), bool)
+    is_last[x.last_steps] = True
+    by_step = run_layers(last_layers, inputs, wanted=is_last)
+    with backend.precise():
+        return [select_rows(backend, scores, is_last) for scores in by_step]

@@ -59,6 +59,12 @@ def in_step_order(x: Sequences, chunks: list[Array], steps: list[np.ndarray]) ->
     return joined.take(backend.asarray(row_of_step), axis=0)
 
 
+def chunks_of(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """An array's rows, at most `size` but at least one at a time."""
+    size = max(1, size)
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
 def select_rows(backend: Backend, rows: Array, is_kept: np.ndarray) -> Array:
     """`rows[is_kept]` for a mask on the host, without a copy if all are kept."""
     if is_kept.all():

@@ -1,17 +1,18 @@
-"""Ridge regression on bits, with an unpenalised intercept.
+"""Ridge regression with an unpenalised intercept.
 
-Sums over samples are exact counts on the device. The solve is in float64, there too if the
+Sums over samples of bits are exact counts on the device. The solve is in float64, there too if the
 backend can. Weights are `[feature, output]`, with the intercepts as a last row.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from cagpu.arrays import moved_to, to_numpy
 from cagpu_backends.dispatch import backend_of
+from cagpu_backends.memory import require_memory
 from cagpu_backends.protocol import Array, Backend
 
 # Bits of the fixed-point form in which real targets join the Gram matrix.
@@ -20,20 +21,20 @@ _TARGET_BITS = 48
 _CPU_BLOCK = 1 << 16
 
 
-def _solver_for(backend: Backend) -> Backend:
+def solver_for(backend: Backend) -> Backend:
     """The backend that holds a regression's matrices and solves it: the same one, or the host."""
     return backend if backend.solves_on_device else backend_of()
 
 
-def apply_weights(backend: Backend, bits: Array, weights: Array) -> Array:
-    """The predictions `[sample, output]` for `bits[sample, feature]`, in float64 on the device."""
+def apply_weights(backend: Backend, features: Array, weights: Array) -> Array:
+    """The predictions `[sample, output]` for `features[sample, feature]`, in float64."""
     block = _CPU_BLOCK if backend.xp is np else backend.chunk_cells // 8
-    rows = max(1, block // bits.shape[1])
+    rows = max(1, block // features.shape[1])
     with backend.precise():
         weights = backend.asarray(weights)
         parts = [
-            bits[start : start + rows].astype(np.float64) @ weights[:-1]
-            for start in range(0, len(bits), rows)
+            features[start : start + rows].astype(np.float64) @ weights[:-1]
+            for start in range(0, len(features), rows)
         ]
         return backend.xp.concatenate(parts) + weights[-1]
 
@@ -49,49 +50,49 @@ class Primal:
         `X.T @ X`, of which only the lower triangle is valid.
     cross : array of shape (features + 1, outputs)
         `X.T @ Y`.
-    squares : float
-        The sum of the squares of `Y`.
+    squares : array of shape (outputs,)
+        The sums of the squares of `Y`, on the host.
     """
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.solver = _solver_for(backend)
+        self.solver = solver_for(backend)
         self.samples = 0
         self.gram: Array = None
         self.cross: Array = 0
-        self.squares = 0.0
+        self.squares: Array = 0
 
-    def add(self, bits: Array, targets: np.ndarray) -> None:
-        """Take in `bits[sample, feature]` and `targets[sample, output]`."""
+    def add(self, features: Array, targets: np.ndarray) -> None:
+        """Take in `features[sample, feature]` and `targets[sample, output]`."""
         backend = self.backend
         # With the targets written in bits, one Gram matrix holds `X.T @ Y` as well.
         target_bits, place_values = _fixed_point(targets)
         ones = np.ones(len(targets), np.uint8)
         more_columns = backend.asarray(np.column_stack([ones, target_bits]))
-        columns = backend.xp.concatenate([bits, more_columns], axis=1)
+        columns = backend.xp.concatenate([features, more_columns], axis=1)
         products = moved_to(self.solver, backend.gram(columns))
-        size = bits.shape[1] + 1
+        size = features.shape[1] + 1
         self._accumulate(
             samples=len(targets),
             gram=products[:size, :size],
             cross=products[size:, :size].T @ self.solver.asarray(place_values),
-            squares=float(np.square(targets).sum()),
+            squares=np.square(targets).sum(axis=0),
         )
 
     def merge(self, other: "Primal") -> None:
         """Take in the samples of another."""
         self._accumulate(other.samples, other.gram, other.cross, other.squares)
 
-    def _accumulate(self, samples: int, gram: Array, cross: Array, squares: float) -> None:
+    def _accumulate(self, samples: int, gram: Array, cross: Array, squares: np.ndarray) -> None:
         self.samples += samples
         self.cross = self.cross + cross
-        self.squares += squares
+        self.squares = self.squares + squares
         if self.gram is None:
             self.gram = gram
-        else:
-            wide_enough = np.int32 if self.samples < 1 << 31 else np.int64
-            self.gram = self.gram.astype(wide_enough, copy=False)
-            self.gram += gram
+            return
+        if self.samples >= 1 << 31 and self.gram.dtype == np.int32:
+            self.gram = self.gram.astype(np.int64)
+        self.gram += gram
 
     def solve(self, ridge: float) -> Array:
         """The best weights. Centring features and targets keeps the intercept out of the ridge."""
@@ -104,18 +105,40 @@ class Primal:
             return _add_outer_square(self.solver, lower, feature_sums, -1 / self.samples)
 
         centred_cross = self.cross[:-1] - xp.outer(feature_sums, target_means)
-        weights = _solve_ridge(self.solver, centred_gram, centred_cross, ridge)
+        weights = solve_ridge(self.solver, centred_gram, centred_cross, ridge)
         intercepts = target_means - feature_sums @ weights / self.samples
         return xp.vstack([weights, intercepts])
 
-    def squared_error(self, weights: Array) -> float:
-        """The sum of the squares of `X @ weights - Y`, multiplied out."""
-        xp = self.solver.xp
-        lower = xp.tril(self.gram)
-        from_triangle = xp.vdot(weights, lower @ weights)
-        from_diagonal = xp.vdot(weights, lower.diagonal()[:, None] * weights)
-        prediction_squares = 2 * from_triangle - from_diagonal
-        return float(self.squares - 2 * xp.vdot(weights, self.cross) + prediction_squares)
+    def squared_errors(self, weights: Array) -> np.ndarray:
+        """For each output, the sum of the squares of `X @ weights - Y`, multiplied out."""
+        beyond_squares = weights * (self._gram_times(weights) - 2 * self.cross)
+        return self.squares + to_numpy(beyond_squares.sum(axis=0))
+
+    def _gram_times(self, weights: Array) -> Array:
+        lower = self.solver.xp.tril(self.gram).astype(float)
+        return lower @ weights + lower.T @ weights - lower.diagonal()[:, None] * weights
+
+
+class RealPrimal(Primal):
+    """As `Primal`, for features that are real numbers. Their sums are in float64."""
+
+    def add(self, features: Array, targets: np.ndarray) -> None:
+        """Take in `features[sample, feature]` and `targets[sample, output]`."""
+        backend = self.backend
+        with backend.precise():
+            more_columns = backend.asarray(np.vstack([np.ones(len(targets)), targets.T]))
+            columns = backend.xp.concatenate([features.T, more_columns])
+            products = moved_to(self.solver, columns @ columns.T)
+        size = features.shape[1] + 1
+        self._accumulate(
+            samples=len(targets),
+            gram=products[:size, :size],
+            cross=products[:size, size:].copy(),
+            squares=np.square(targets).sum(axis=0),
+        )
+
+    def _gram_times(self, weights: Array) -> Array:
+        return self.gram @ weights  # both triangles are valid
 
 
 class Dual:
@@ -123,7 +146,7 @@ class Dual:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.solver = _solver_for(backend)
+        self.solver = solver_for(backend)
         self.samples = 0
         self.bits: list[Array] = []
         self.targets: list[np.ndarray] = []
@@ -152,7 +175,7 @@ class Dual:
         products += xp.tril(products, -1).T
         products -= products.mean(axis=0)
         products -= products.mean(axis=1, keepdims=True)
-        duals = _solve_ridge(solver, products.copy, targets - target_means, ridge)
+        duals = solve_ridge(solver, products.copy, targets - target_means, ridge)
 
         # One more column of coefficients gives the features' means in the same pass.
         averaging = xp.full(self.samples, 1 / self.samples)
@@ -162,13 +185,13 @@ class Dual:
         weights, feature_means = sums[:, :-1], sums[:, -1]
         return xp.vstack([weights, target_means - feature_means @ weights])
 
-    def squared_error(self, weights: Array) -> float:
-        """The sum of the squares of the predictions' errors."""
-        errors = (
-            self._apply(bits, weights) - self.solver.asarray(targets)
+    def squared_errors(self, weights: Array) -> np.ndarray:
+        """For each output, the sum of the squares of the predictions' errors."""
+        errors = [
+            to_numpy(self._apply(bits, weights)) - targets
             for bits, targets in zip(self.bits, self.targets, strict=True)
-        )
-        return sum(float((each * each).sum()) for each in errors)
+        ]
+        return np.square(np.concatenate(errors)).sum(axis=0)
 
     def _apply(self, bits: Array, weights: Array) -> Array:
         """`apply_weights`, with the result on the solver."""
@@ -186,6 +209,11 @@ class Ridges:
     stop_early: bool = False
     """Whether to stop once two in a row are worse than the best."""
 
+    @property
+    def median(self) -> float:
+        """The one to take if there is nothing to judge by."""
+        return sorted(self.candidates)[len(self.candidates) // 2]
+
 
 @dataclass(frozen=True)
 class Readout:
@@ -200,18 +228,44 @@ class Readout:
 def solve_readout(training: Samples, held_out: Samples, ridges: Ridges) -> Readout:
     """Choose a ridge on the held-out samples, then solve for all. With none, take the median."""
     if not held_out.samples:
-        ridge = sorted(ridges.candidates)[len(ridges.candidates) // 2]
-        return Readout(to_numpy(training.solve(ridge)), ridge, errors={})
+        return Readout(to_numpy(training.solve(ridges.median)), ridges.median, errors={})
 
-    errors: dict[float, float] = {}
-    for ridge in sorted(ridges.candidates, reverse=True):
-        errors[ridge] = held_out.squared_error(training.solve(ridge)) / held_out.samples
-        latest_two = list(errors.values())[-2:]
-        if ridges.stop_early and min(latest_two) > min(errors.values()):
-            break
+    trials = try_ridges(training, held_out, ridges)
+    errors = {ridge: float(trial.errors.sum()) for ridge, trial in trials.items()}
     best = min(errors, key=errors.__getitem__)
     training.merge(held_out)
     return Readout(to_numpy(training.solve(best)), best, errors)
+
+
+class Trial(NamedTuple):
+    """Weights for the training samples, and each output's mean squared error on the held-out."""
+
+    weights: Array
+    errors: np.ndarray
+
+
+def try_ridges(training: Samples, held_out: Samples, ridges: Ridges) -> dict[float, Trial]:
+    """Solve with one ridge after another, and judge each on the held-out samples."""
+    trials = {}
+    totals = []
+    for ridge in sorted(ridges.candidates, reverse=True):
+        weights = training.solve(ridge)
+        trials[ridge] = Trial(weights, held_out.squared_errors(weights) / held_out.samples)
+        totals.append(trials[ridge].errors.sum())
+        if ridges.stop_early and min(totals[-2:]) > min(totals):
+            break
+    return trials
+
+
+def require_room(backend: Backend, size: int) -> None:
+    """Refuse a regression whose matrices, of `size` rows and columns, would not fit the memory."""
+    what = f"A readout of size {size:,}"
+    remedy = "Use fewer generations or cells."
+    matrix_bytes = 8 * size**2
+    # The host must have room even beside a device, since it takes over a singular matrix.
+    require_memory(backend_of(), 3 * matrix_bytes, what, remedy)
+    if backend.solves_on_device:
+        require_memory(backend, 4 * matrix_bytes, what, remedy)
 
 
 def _add_outer_square(solver: Backend, lower: Array, vector: Array, factor: float) -> Array:
@@ -224,7 +278,7 @@ def _add_outer_square(solver: Backend, lower: Array, vector: Array, factor: floa
     return lower
 
 
-def _solve_ridge(
+def solve_ridge(
     solver: Backend, new_matrix: Callable[[], Array], right: Array, ridge: float
 ) -> Array:
     """Solve `(matrix + ridge * I) @ w = right` for a symmetric matrix, from its lower triangle.
@@ -239,7 +293,7 @@ def _solve_ridge(
 
 
 def _solve_singular(matrix: np.ndarray, right: np.ndarray, ridge: float) -> np.ndarray:
-    """As `_solve_ridge`, leaving out the eigenvalues that are only rounding."""
+    """As `solve_ridge`, leaving out the eigenvalues that are only rounding."""
     from scipy import linalg
 
     values, vectors = linalg.eigh(

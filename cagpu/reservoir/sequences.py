@@ -5,8 +5,10 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import check_array
 
-from cagpu.arrays import handed_back, moved_to
+from cagpu.arrays import computed, handed_back, moved_to
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.protocol import Backend
 from cagpu_backends.tensors import tensor_device
@@ -46,6 +48,17 @@ class Sequences:
         """The last step of each sequence."""
         return self.starts + self.lengths - 1
 
+    @property
+    def times(self) -> np.ndarray:
+        """For each step, how many of its sequence come before it."""
+        return np.arange(len(self.values)) - np.repeat(self.starts, self.lengths)
+
+    def at_last_steps(self, by_sequence: np.ndarray) -> np.ndarray:
+        """Turn `[sequence, output]` into `[step, output]`, with NaN at all other steps."""
+        by_step = np.full((len(self.values), by_sequence.shape[1]), np.nan)
+        by_step[self.last_steps] = by_sequence
+        return by_step
+
     @cached_property
     def is_binary(self) -> bool:
         return is_binary(self.values)
@@ -71,6 +84,11 @@ class Sequences:
         return [rows[start : start + length] for start, length in spans]
 
 
+def one_sequence(values: np.ndarray, backend: Backend, device: Any = None) -> Sequences:
+    """Checked `values[time, channel]` as `Sequences`, with `device` as their `tensor_device`."""
+    return Sequences(values, np.array([len(values)]), "single", backend, device)
+
+
 def is_binary(values: np.ndarray) -> bool:
     """Whether all values are 0, 1 or NaN."""
     is_nan = values != values
@@ -78,10 +96,28 @@ def is_binary(values: np.ndarray) -> bool:
 
 
 def sequences_of(x: Any) -> Sequences:
-    """Check the `x` that a user gave to a model, and lay its sequences end to end."""
-    is_list = _is_list_of_sequences(x)
-    given = x if is_list else [x]
+    """Check the `x` that a user gave to `ReCA`, and lay its sequences end to end."""
+    sequences = _end_to_end(x, rows_are_sequences=False)
+    _require_finite(sequences, "Fill such inputs in; only targets may be missing.")
+    return sequences
+
+
+def whole_sequences_of(x: Any) -> Sequences:
+    """As `sequences_of`, for `ReCAClassifier`, to which each row of a table is a sequence.
+
+    Steps at the end of a sequence that are all NaN only fill its row, and are dropped.
+    """
+    sequences = _without_padding(_end_to_end(x, rows_are_sequences=True))
+    _require_finite(sequences, "Fill such inputs in; NaN may only pad the end of a sequence.")
+    return sequences
+
+
+def _end_to_end(x: Any, *, rows_are_sequences: bool) -> Sequences:
+    is_list = is_list_of_sequences(x)
+    given = list(x) if is_list else [x]
     parts = [_on_host(part, most_axes=2 if is_list else 3) for part in given]
+    if rows_are_sequences and not is_list:
+        parts = [_with_channels(parts[0])]
 
     form: Literal["single", "batch", "list"]
     if is_list:
@@ -98,24 +134,29 @@ def sequences_of(x: Any) -> Sequences:
         values = parts[0].reshape(len(parts[0]), -1)
         lengths = np.array([len(values)])
 
-    sequences = Sequences(values, lengths, form, backend_of(*given), tensor_device(given[0]))
-    _require_finite(sequences)
-    return sequences
+    return Sequences(values, lengths, form, backend_of(*given), tensor_device(given[0]))
 
 
-def _is_list_of_sequences(x: Any) -> bool:
+def is_list_of_sequences(x: Any) -> bool:
     """A list of arrays is one; nested Python lists are read as NumPy reads them, unless ragged."""
-    if not isinstance(x, list | tuple) or not x:
+    is_column_of_objects = getattr(x, "ndim", 0) == 1 and x.dtype == object
+    if not (isinstance(x, list | tuple) or is_column_of_objects) or not len(x):
         return False
-    first = x[0]
-    if hasattr(first, "shape"):
-        return len(first.shape) > 0
+    first = next(iter(x))
+    if hasattr(first, "shape") or is_column_of_objects:
+        return len(np.shape(first)) > 0
     return np.ndim(first) > 0 and len({len(each) for each in x}) > 1
 
 
 def _on_host(part: Any, most_axes: int) -> np.ndarray:
-    if hasattr(part, "columns"):  # a DataFrame, whose columns may differ in type
-        part = part.astype(float)
+    if issparse(part):
+        raise TypeError("x is a sparse matrix, but every step needs a value. Pass `x.toarray()`.")
+    if hasattr(part, "iloc"):  # from pandas, whose columns may differ in type and have NA
+        part = part.to_numpy(float, na_value=np.nan)
+    part = computed(part)
+    if isinstance(part, np.ndarray) and (part.dtype.kind in "Oc" or part.shape[1:] == (0,)):
+        # scikit-learn turns objects into numbers, and refuses the others in its usual words.
+        part = check_array(part, ensure_2d=part.ndim > 1, allow_nd=True, ensure_all_finite=False)
     part = moved_to(backend_of(), part, "x")
     if not 1 <= part.ndim <= most_axes or not part.size:
         raise ValueError(
@@ -123,6 +164,27 @@ def _on_host(part: Any, most_axes: int) -> np.ndarray:
             "time, channels), or a list of sequences, none of them empty."
         )
     return part
+
+
+def _with_channels(batch: np.ndarray) -> np.ndarray:
+    """Give `(sequences, time)` an axis of channels."""
+    if batch.ndim == 1:
+        raise ValueError(
+            f"x has shape {batch.shape}. Reshape your data to (sequences, time) or (sequences, "
+            "time, channels); for one sequence, pass `[x]`."
+        )
+    return batch.reshape(*batch.shape[:2], -1)
+
+
+def _without_padding(x: Sequences) -> Sequences:
+    """Cut each sequence after its last step with a number. One that has none keeps a step."""
+    if x.values.dtype.kind != "f" or not np.isnan(x.values[x.last_steps]).any():
+        return x
+    times = x.times
+    has_number = ~np.isnan(x.values).all(axis=1)
+    lengths = np.maximum.reduceat(times * has_number, x.starts) + 1
+    is_kept = times < np.repeat(lengths, x.lengths)
+    return replace(x, values=x.values[is_kept], lengths=lengths, form="list")
 
 
 def _concatenate(parts: list[np.ndarray]) -> np.ndarray:
@@ -134,12 +196,12 @@ def _concatenate(parts: list[np.ndarray]) -> np.ndarray:
     return np.concatenate(tables)
 
 
-def _require_finite(x: Sequences) -> None:
+def _require_finite(x: Sequences, advice: str) -> None:
     if x.values.dtype.kind != "f" or np.isfinite(x.values).all():
         return
     step = int(np.isfinite(x.values).all(axis=1).argmin())
     sequence = int(np.searchsorted(x.starts, step, side="right")) - 1
     raise ValueError(
         f"x holds NaN or infinity at step {step - x.starts[sequence]} of sequence {sequence}. "
-        "Fill such inputs in; only targets may be missing."
+        f"{advice}"
     )

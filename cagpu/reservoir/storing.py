@@ -1,6 +1,6 @@
 """The file of a fitted model. The order of the values in each tuple is part of its format."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from numbers import Integral
 from typing import Any
 
@@ -11,45 +11,149 @@ from cagpu.evolution.arguments import rules_of
 from cagpu.files import PathLike
 from cagpu.reservoir import encoders
 from cagpu.reservoir.encoders import Wiring
-from cagpu.reservoir.layers import FittedModel, Layer
+from cagpu.reservoir.fitted import Fitted
+from cagpu.reservoir.lags import Lags
+from cagpu.reservoir.layers import Layer, LayeredModel
+from cagpu.reservoir.logic import Logic
+from cagpu.reservoir.margin_model import MarginModel
+from cagpu.reservoir.margins import MarginRing
+from cagpu.reservoir.pooled_model import PooledModel
+from cagpu.reservoir.pooling import PooledRing
+from cagpu.reservoir.readout import Readout
 from cagpu.reservoir.ring import Ring, RingUpdate
+from cagpu.reservoir.taps import Taps
 from cagpu.reservoir.targets import TargetForm
 from cagpu.rules.rule import Rule
 from cagpu.rules.storing import describe, restore
 
-VERSION = 2
+VERSION = 3
+"""Files before version 3 hold a `ReCA` of layers, and name neither that nor their columns."""
+Arrays = dict[str, np.ndarray]
 
 
-def save(path: PathLike, parameters: dict[str, Any], model: FittedModel, notes: Any) -> None:
-    """Write the arguments of a `ReCA`, what its fit left, and the user's notes."""
-    arrays: dict[str, np.ndarray] = {}
-    form = model.target_form
+@dataclass(frozen=True, kw_only=True)
+class Stored:
+    """An estimator's class and arguments, what its fit left, and the user's notes."""
+
+    estimator: str
+    parameters: dict[str, Any]
+    model: Fitted
+    column_count: int
+    column_names: list[str] | None
+    notes: Any
+
+
+def save(path: PathLike, stored: Stored) -> None:
+    """Write an estimator, whole or not at all."""
+    arrays: Arrays = {}
+    form = stored.model.target_form
     contents = {
+        "estimator": stored.estimator,
         "parameters": {
-            name: _describe_parameter(name, value, arrays) for name, value in parameters.items()
+            name: _describe_parameter(name, value, arrays)
+            for name, value in stored.parameters.items()
         },
-        "ring": describe(_shared_values(model.layers[0].ring), arrays),
-        "layers": describe(tuple(_own_values(layer) for layer in model.layers), arrays),
+        "columns": [stored.column_count, stored.column_names],
         "outputs": form and describe((form.per_sequence, form.is_flat, form.classes), arrays),
-        "readout": [model.passes_bits, model.ridge, list(model.ridge_errors.items())],
-        "notes": notes,
+        "notes": stored.notes,
+        **_describe_model(stored.model, arrays),
     }
     write_archive(path, "reservoir", VERSION, contents, arrays.items())
 
 
-def load(path: PathLike) -> tuple[dict[str, Any], FittedModel, Any]:
-    """Read back the three things that `save` was given."""
+def load(path: PathLike) -> Stored:
+    """Read back what `save` was given."""
     with read_archive(path, "reservoir", VERSION) as (contents, arrays):
         parameters = {
             name: _restore_parameter(name, value, arrays)
             for name, value in contents["parameters"].items()
         }
-        shared = restore(contents["ring"], arrays)
-        layers = tuple(_layer_from(shared, own) for own in restore(contents["layers"], arrays))
-        target_form = contents["outputs"] and TargetForm(*restore(contents["outputs"], arrays))
-        passes_bits, ridge, ridge_errors = contents["readout"]
-        model = FittedModel(layers, target_form, passes_bits, ridge, dict(ridge_errors))
-        return parameters, model, contents.get("notes", {})
+        model = _restore_model(contents, arrays)
+        column_count, column_names = contents.get("columns", (model.channels, None))
+        return Stored(
+            estimator=contents.get("estimator", "ReCA"),
+            parameters=parameters,
+            model=model,
+            column_count=column_count,
+            column_names=column_names,
+            notes=contents.get("notes", {}),
+        )
+
+
+def _describe_model(model: Fitted, arrays: Arrays) -> dict[str, Any]:
+    """The entries of the header that belong to a model's recipe."""
+    if isinstance(model, MarginModel):
+        return {"margins": describe(_margin_values(model), arrays)}
+    if isinstance(model, PooledModel):
+        return {"pooled": describe(_pooled_values(model), arrays)}
+    assert isinstance(model, LayeredModel)
+    return {
+        "ring": describe(_shared_values(model.layers[0].ring), arrays),
+        "layers": describe(tuple(_own_values(layer) for layer in model.layers), arrays),
+        "readout": [model.passes_bits, model.ridge, list(model.ridge_errors.items())],
+    }
+
+
+def _restore_model(contents: dict[str, Any], arrays: Any) -> Fitted:
+    form = contents["outputs"] and TargetForm(*restore(contents["outputs"], arrays))
+    if "margins" in contents:
+        return _margin_model_from(restore(contents["margins"], arrays), form)
+    if "pooled" in contents:
+        return _pooled_model_from(restore(contents["pooled"], arrays), form)
+    shared = restore(contents["ring"], arrays)
+    layers = tuple(_layer_from(shared, own) for own in restore(contents["layers"], arrays))
+    passes_bits, ridge, ridge_errors = contents["readout"]
+    return LayeredModel(layers, form, passes_bits, ridge, dict(ridge_errors))
+
+
+def _margin_values(model: MarginModel) -> tuple[Any, ...]:
+    ring = model.ring
+    return (
+        (ring.logic.offsets, ring.logic.table),
+        (ring.generations, ring.reach, ring.taps),
+        (ring.lowest, ring.highest, ring.thresholds, ring.scales),
+        (model.lags.means, model.lags.deviations),
+        model.lag_count,
+        _readout_values(model.readout),
+    )
+
+
+def _margin_model_from(values: tuple[Any, ...], form: TargetForm | None) -> MarginModel:
+    logic, wiring, ranges, lags, lag_count, readout = values
+    ring = MarginRing(Logic(*logic), *wiring, *ranges)
+    return MarginModel(ring, Lags(*lags), lag_count, form, _readout_from(readout))
+
+
+def _pooled_values(model: PooledModel) -> tuple[Any, ...]:
+    ring, taps = model.ring, model.ring.taps
+    return (
+        (ring.logic.offsets, ring.logic.table),
+        ring.generations,
+        (taps.bands, taps.offsets, taps.thresholds, taps.middles, taps.units),
+        (model.means, model.scales),
+        _readout_values(model.readout),
+        model.accuracy,
+    )
+
+
+def _pooled_model_from(values: tuple[Any, ...], form: TargetForm | None) -> PooledModel:
+    logic, generations, taps, (means, scales), readout, accuracy = values
+    ring = PooledRing(Taps(*taps), Logic(*logic), generations)
+    return PooledModel(ring, means, scales, form, _readout_from(readout), accuracy)
+
+
+def _readout_values(readout: Readout | None) -> tuple[Any, ...] | None:
+    """The ridges are kept in arrays, since JSON has no infinity."""
+    if not readout:
+        return None
+    return readout.weights, np.array(readout.ridge), np.array(list(readout.errors.items()))
+
+
+def _readout_from(values: tuple[Any, ...] | None) -> Readout | None:
+    if not values:
+        return None
+    weights, ridge, errors = values
+    return Readout(weights, float(ridge), dict(errors.tolist()))
 
 
 def _shared_values(ring: Ring) -> tuple[Any, ...]:
@@ -91,8 +195,8 @@ def _layer_from(shared: tuple[Any, ...], own: tuple[Any, ...]) -> Layer:
     return Layer(ring, takes_bits, weights)
 
 
-def _describe_parameter(name: str, value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """An argument of `ReCA` as JSON. The tables of rules are added to `arrays`."""
+def _describe_parameter(name: str, value: Any, arrays: Arrays) -> Any:
+    """An argument of an estimator as JSON. The tables of rules are added to `arrays`."""
     if isinstance(value, encoders.Encoder):
         fields = {field: int(number) for field, number in asdict(value).items()}
         return {"encoder": type(value).__name__.lower(), "fields": fields}

@@ -30,32 +30,29 @@ class TargetForm:
     classes: np.ndarray | None
 
     def predictions(self, x: Sequences, scores: Array) -> Any:
-        """Turn a readout's `scores[step, output]` for `x` into what `ReCA.predict` returns."""
+        """Turn a readout's `scores[row, output]` for `x` into what `predict` returns.
+
+        There is a row for each step or, if the targets were `per_sequence`, for each sequence.
+        """
         if self.classes is None:
             return self.decisions(x, scores)
         with x.backend.active(), x.backend.precise():
-            best = to_numpy(self._rows(x, scores).argmax(axis=1))
+            best = to_numpy(scores.argmax(axis=1))
         return self._hand_back(x, self.classes[best])
 
     def decisions(self, x: Sequences, scores: Array) -> Any:
-        """Turn `scores[step, output]` for `x` into what `ReCA.decision_function` returns."""
+        """Turn `scores[row, output]` for `x` into what `decision_function` returns."""
         backend = x.backend
         with backend.active():
             usual_float = backend.xp.zeros(1).dtype  # JAX's has 32 bits
             with backend.precise():
-                rows = self._rows(x, scores)
+                rows = scores
                 if self.classes is None and self.is_flat:
                     rows = rows[:, 0]
                 elif self.classes is not None and len(self.classes) == 2:
                     rows = rows[:, 1] - rows[:, 0]
                 rows = rows.astype(usual_float, copy=False)
             return self._hand_back(x, rows)
-
-    def _rows(self, x: Sequences, scores: Array) -> Array:
-        """The scores of the steps at which the targets stood. They stay where they are."""
-        if not self.per_sequence:
-            return scores
-        return scores.take(backend_of(scores).asarray(x.last_steps), axis=0)
 
     def _hand_back(self, x: Sequences, rows: Array) -> Any:
         if not self.per_sequence:
@@ -71,37 +68,52 @@ def targets_of(
     per_sequence: bool | None = None,
     are_labels: bool | None = None,
 ) -> tuple[np.ndarray, TargetForm]:
-    """Check the `y` that a user gave with `x`, and make a table `[step, output]` of it.
+    """Check the `y` that a user gave with `x`, and make a table `[row, output]` of it.
 
-    Labels become a column of 0 and 1 for each class. The target of a whole sequence stands at its
-    last step. NaN stands wherever there is nothing to learn: at the other steps of such a
-    sequence, at missing targets, and in the first `warmup` steps of each sequence.
+    It has a row for each step, or for each sequence. Labels become a column of 0 and 1 for each
+    class. NaN stands wherever there is nothing to learn: at missing targets, and at those that fall
+    in the first `warmup` steps of a sequence. The target of a whole sequence falls at its end.
 
     `per_sequence` and `are_labels` are worked out from `y` if they are None.
     """
     warmup = check_int("warmup", warmup)
-    if not hasattr(y, "__len__") or getattr(y, "shape", None) == ():
-        raise ValueError(f"y is {y!r}; give a target for each step, or one for each sequence.")
+    is_categorical = str(getattr(y, "dtype", "")) == "category"
+    if not isinstance(y, list | tuple):
+        y = on_host(y)
+    if getattr(y, "shape", None) == ():
+        raise ValueError(f"y is {y}; give a target for each step, or one for each sequence.")
     if per_sequence is None:
         per_sequence = x.form != "single" and not _is_shaped_like(y, x)
 
     given = _concatenate(y, x, per_sequence)
     if are_labels is None:
-        are_labels = _look_like_labels(given, per_sequence)
+        are_labels = is_categorical or _look_like_labels(given, per_sequence)
     if are_labels:
         table, classes = _one_hot(given)
     else:
         table, classes = _real_numbers(given), None
 
-    if per_sequence:
-        table = _at_last_steps(table, x)
-    time_in_sequence = np.arange(len(table)) - np.repeat(x.starts, x.lengths)
-    table[time_in_sequence < warmup] = np.nan
+    times = x.lengths - 1 if per_sequence else x.times
+    table[times < warmup] = np.nan
     if not table.size or np.isnan(table).all(axis=0).any():
         raise ValueError(
             f"An output has no target left to learn from, after NaNs and warmup={warmup}."
         )
     return table, TargetForm(per_sequence, is_flat=given.ndim == 1, classes=classes)
+
+
+def mean_r_squared(scores: np.ndarray, targets: np.ndarray) -> float:
+    """The mean over outputs of R², for two tables `[row, output]`. NaN targets are left out."""
+    if scores.shape != targets.shape:
+        raise ValueError(
+            f"y has {targets.shape[1]} output(s), but the model has {scores.shape[1]}."
+        )
+    errors = np.nanmean(np.square(scores - targets), axis=0)
+    variances = np.nanvar(targets, axis=0)
+    # As in scikit-learn, a constant target scores 1 if it is met exactly, and otherwise 0.
+    unexplained = (errors > 0).astype(float)
+    np.divide(errors, variances, out=unexplained, where=variances > 0)
+    return float(np.mean(1 - unexplained))
 
 
 def _is_shaped_like(y: Any, x: Sequences) -> bool:
@@ -116,13 +128,13 @@ def _concatenate(y: Any, x: Sequences, per_sequence: bool) -> np.ma.MaskedArray:
     """`y` as one array of shape (rows,) or (rows, outputs): a row for each step, or sequence."""
     count = len(x.lengths)
     if per_sequence:
-        parts = [_on_host(y)]
+        parts = [on_host(y)]
         expected_shapes = [(count,)]
     elif x.form == "list":
-        parts = [_on_host(part) for part in y]
+        parts = [on_host(part) for part in y]
         expected_shapes = [(length,) for length in x.lengths.tolist()]
     else:
-        array = _on_host(y)
+        array = on_host(y)
         if x.form == "batch" and array.shape[:2] == (count, x.lengths[0]):
             array = array.reshape(-1, *array.shape[2:])
         parts = [array]
@@ -138,28 +150,43 @@ def _concatenate(y: Any, x: Sequences, per_sequence: bool) -> np.ma.MaskedArray:
     return np.ma.concatenate(parts)
 
 
-def _on_host(y: Any) -> np.ndarray:
+def on_host(y: Any) -> np.ndarray:
     """As `to_numpy`, but a mask is kept, since it marks missing targets."""
+    if hasattr(y, "iloc") and not isinstance(getattr(y, "dtype", None), np.dtype):
+        y = y.to_numpy(object)  # or pandas would make floats of whole numbers with gaps
     y = computed(y)
-    return y if isinstance(y, np.ma.MaskedArray) else to_numpy(y)
+    array = y if isinstance(y, np.ma.MaskedArray) else to_numpy(y)
+    return _typed(array) if array.dtype == object else array
+
+
+def _typed(objects: np.ndarray) -> np.ndarray:
+    """Objects as the numbers or the text that they are, masked where None, NaN or pandas' NA."""
+    import pandas as pd
+
+    values = np.ma.getdata(objects)
+    is_gap = np.ma.getmaskarray(objects) | pd.isna(values)
+    known = values[~is_gap].tolist()
+    if any(np.ndim(each) for each in known[:1]):  # an array for each sequence
+        return objects
+    typed = np.array(known)
+    if typed.dtype == object:
+        typed = typed.astype(str)
+    filled = np.zeros(objects.shape, typed.dtype)
+    filled[~is_gap] = typed
+    return np.ma.masked_array(filled, is_gap)
 
 
 def _look_like_labels(given: np.ndarray, per_sequence: bool) -> bool:
     """Text is a label, and so is one whole number for a sequence."""
-    is_text = given.dtype.kind in "OUS"
+    is_text = given.dtype.kind in "US"
     is_whole = given.dtype.kind in "biu"
     return given.ndim == 1 and (is_text or (is_whole and per_sequence))
 
 
-def _missing(given: np.ma.MaskedArray) -> np.ndarray:
-    """Where a target is masked, NaN, None, or pandas' NA."""
+def is_missing(given: np.ndarray) -> np.ndarray:
+    """Where a target is masked or NaN."""
     masked = np.ma.getmaskarray(given)
-    if given.dtype.kind == "f":
-        return masked | np.isnan(given.data)
-    if given.dtype.kind == "O":
-        is_blank = np.vectorize(lambda label: label is None or str(label) in ("nan", "<NA>"))
-        return masked | is_blank(given.data)
-    return masked
+    return masked | np.isnan(np.ma.getdata(given)) if given.dtype.kind == "f" else masked
 
 
 def _one_hot(given: np.ma.MaskedArray) -> tuple[np.ndarray, np.ndarray]:
@@ -169,11 +196,8 @@ def _one_hot(given: np.ma.MaskedArray) -> tuple[np.ndarray, np.ndarray]:
             f"y has {given.shape[1]} column(s), but the model was fitted on labels. Give them "
             "without an axis of outputs."
         )
-    is_known = ~_missing(given)
-    labels = given.data[is_known]
-    if labels.dtype.kind == "O":
-        labels = labels.astype(str)
-    classes, class_indices = np.unique(labels, return_inverse=True)
+    is_known = ~is_missing(given)
+    classes, class_indices = np.unique(given.data[is_known], return_inverse=True)
     table = np.full((len(given), len(classes)), np.nan)
     table[is_known] = np.eye(len(classes))[class_indices]
     return table, classes
@@ -182,14 +206,7 @@ def _one_hot(given: np.ma.MaskedArray) -> tuple[np.ndarray, np.ndarray]:
 def _real_numbers(given: np.ma.MaskedArray) -> np.ndarray:
     """A new table `[row, output]` of floats, with NaN for missing targets."""
     numbers = moved_to(backend_of(), given.data, "y").astype(float, copy=False)
-    table = np.where(_missing(given), np.nan, numbers).reshape(len(given), -1)
+    table = np.where(is_missing(given), np.nan, numbers).reshape(len(given), -1)
     if np.isinf(table).any():
         raise ValueError("y holds infinity. Mark missing targets with NaN.")
     return table
-
-
-def _at_last_steps(by_sequence: np.ndarray, x: Sequences) -> np.ndarray:
-    """Turn `[sequence, output]` into `[step, output]`, with NaN at all other steps."""
-    by_step = np.full((len(x.values), by_sequence.shape[1]), np.nan)
-    by_step[x.last_steps] = by_sequence
-    return by_step

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from cagpu.reservoir.passes import select_rows, states_of
-from cagpu.reservoir.readout import Dual, Primal, Readout, Ridges, solve_readout
+from cagpu.reservoir.readout import Dual, Primal, Readout, Ridges, require_room, solve_readout
 from cagpu.reservoir.ring import Ring
 from cagpu.reservoir.sequences import Sequences, is_binary
-from cagpu_backends.dispatch import backend_of
-from cagpu_backends.memory import require_memory
 from cagpu_backends.protocol import Array, Backend
 
 
@@ -27,24 +25,24 @@ def train_readouts(
     All learn `targets[step, output]`, except where that is NaN. Outputs that are known at the
     same steps share one regression, and so one pass over the data. Usually that is all of them.
     """
-    groups = _group_outputs(targets)
+    groups = group_outputs(targets)
     by_group = [_train_outputs(rings, inputs, targets, outputs, ridges) for outputs in groups]
-
-    output_order = np.argsort(np.concatenate(groups))
-    readouts = []
-    for parts in zip(*by_group, strict=True):
-        weights = np.hstack([part.weights for part in parts])[:, output_order]
-        # The ridge that is reported is that of the first output.
-        readouts.append(replace(parts[0], weights=weights))
-    return readouts
+    return [join_readouts(parts, groups) for parts in zip(*by_group, strict=True)]
 
 
-def _group_outputs(targets: np.ndarray) -> list[list[int]]:
-    """Group the columns of `targets` that have NaN at the same steps."""
+def group_outputs(targets: np.ndarray) -> list[list[int]]:
+    """Group the columns of `targets` that have NaN in the same rows."""
     groups = defaultdict(list)
     for output, is_missing in enumerate(np.isnan(targets).T):
         groups[np.packbits(is_missing).tobytes()].append(output)
     return list(groups.values())
+
+
+def join_readouts(parts: Sequence[Readout], groups: list[list[int]]) -> Readout:
+    """One readout from those of the groups of outputs. Its ridge is that of the first output."""
+    output_order = np.argsort(np.concatenate(groups))
+    weights = np.hstack([part.weights for part in parts])[:, output_order]
+    return replace(parts[0], weights=weights)
 
 
 def _train_outputs(
@@ -56,7 +54,7 @@ def _train_outputs(
 ) -> list[Readout]:
     """As `train_readouts`, for some `outputs` that are known at the same steps."""
     is_known = ~np.isnan(targets[:, outputs[0]])
-    is_held_out = _hold_out_a_fifth(inputs[0], is_known)
+    is_held_out = hold_out_a_fifth(inputs[0], is_known)
     samples = int(is_known.sum())
     regressions = [
         _Regression(inputs[0].backend, ring.features, samples, choices)
@@ -78,7 +76,7 @@ def _train_outputs(
     return readouts
 
 
-def _hold_out_a_fifth(x: Sequences, is_known: np.ndarray) -> np.ndarray:
+def hold_out_a_fifth(x: Sequences, is_known: np.ndarray) -> np.ndarray:
     """Flag the steps on which a ridge is judged.
 
     They are those of every fifth sequence with targets or, with fewer than five such sequences,
@@ -96,14 +94,7 @@ class _Regression:
     """The samples of one ring so far, in the smaller of the primal and the dual form."""
 
     def __init__(self, backend: Backend, features: int, samples: int, ridges: Ridges) -> None:
-        size = min(samples, features)
-        what = f"A readout of size {size:,}"
-        remedy = "Use fewer generations or mappings."
-        matrix_bytes = 8 * size**2
-        # The host must have room even beside a device, since it takes over a singular matrix.
-        require_memory(backend_of(), 3 * matrix_bytes, what, remedy)
-        if backend.solves_on_device:
-            require_memory(backend, 4 * matrix_bytes, what, remedy)
+        require_room(backend, min(samples, features))
         form: Any = Dual if samples < features else Primal
         self._backend = backend
         self._ridges = ridges

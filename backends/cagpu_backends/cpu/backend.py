@@ -71,6 +71,18 @@ class NumpyBackend(Backend):
 
         return run_histogram(program, count, tables, scalars, bins, where)
 
+    def map_rows(
+        self,
+        program: Program,
+        shape: tuple[int, int],
+        tables: Sequence[Array],
+        scalars: Array,
+        terms: int = 1,
+    ) -> Array:
+        from cagpu_backends.cpu.rows import run_rows
+
+        return run_rows(program, shape, tables, scalars, terms)
+
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
         from cagpu_backends.cpu.packing import convert
 

@@ -12,6 +12,7 @@ import numpy as np
 from cagpu_backends.cuda import kernels
 from cagpu_backends.cuda.elements import MOST_THREADS, emit_histogram, emit_map
 from cagpu_backends.cuda.expressions import BLOCK
+from cagpu_backends.cuda.rows import emit_rows
 from cagpu_backends.cuda.source import fits_registers
 from cagpu_backends.cuda.stencil import CudaStencil, padding_for
 from cagpu_backends.layout import Layout, Packing, ceil_div, packed_shape
@@ -180,6 +181,21 @@ class CupyBackend(Backend):
         arguments = counts, np.int64(count), where, np.uint32(copies), np.int64(bins), *given
         self.launch(source, "elements", count, *arguments)
         return counts[0] if copies == 1 else counts.sum(axis=0, dtype=np.uint32)
+
+    def map_rows(
+        self,
+        program: Program,
+        shape: tuple[int, int],
+        tables: Sequence[Array],
+        scalars: Array,
+        terms: int = 1,
+    ) -> Array:
+        results = cupy.empty(shape, np.uint32)
+        source, inputs = emit_rows(program)
+        given = inputs.arguments(scalars, tables)
+        sizes = map(np.int64, (*shape, terms))
+        self.launch(source, "rows", results.size, results, *sizes, *given)
+        return results
 
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
         words = cupy.empty((planes, *packed_shape(cells.shape, axis)), np.uint32)

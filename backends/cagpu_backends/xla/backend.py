@@ -19,6 +19,7 @@ from cagpu_backends.versions import is_at_least
 from cagpu_backends.xla import packing, sharded
 from cagpu_backends.xla.emitter import evaluate_map
 from cagpu_backends.xla.loops import has_accelerator, is_compiling
+from cagpu_backends.xla.rows import map_rows
 from cagpu_backends.xla.sharded import RowSplit
 from cagpu_backends.xla.stencil import JaxStencil, assign, compile_loop, indexable
 
@@ -149,6 +150,16 @@ class JaxBackend(Backend):
         # A power of two, so that few sizes are compiled.
         size = 1 << (bins - 1).bit_length()
         return _histogram(program, count, tables, scalars, size, where)[:bins]
+
+    def map_rows(
+        self,
+        program: Program,
+        shape: tuple[int, int],
+        tables: Sequence[Array],
+        scalars: Array,
+        terms: int = 1,
+    ) -> Array:
+        return map_rows(program, shape, tables, scalars, terms)
 
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
         return packing.pack(cells, axis, planes)

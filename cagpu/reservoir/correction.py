@@ -1,0 +1,106 @@
+"""Train a ring to predict what a linear model leaves, and drop it unless that clearly helps."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from cagpu.arrays import to_numpy
+from cagpu.reservoir.passes import chunks_of
+from cagpu.reservoir.readout import Readout, RealPrimal, Ridges, apply_weights, try_ridges
+from cagpu.reservoir.sequences import Sequences
+from cagpu.reservoir.training import hold_out_a_fifth
+from cagpu_backends.protocol import Array
+
+_RIDGES = Ridges([10.0**exponent for exponent in range(-5, 5)], stop_early=True)
+# Fewer held-out steps cannot show that the ring helps.
+_LEAST_HELD_OUT = 5
+# A backend's `chunk_cells` over the features of a chunk. More repay a pass over the Gram matrix.
+_CHUNK_SHARE = 16
+
+
+def fit_correction(
+    x: Sequences,
+    features_at: Callable[[np.ndarray], Array],
+    width: int,
+    is_used: np.ndarray,
+    residuals: np.ndarray,
+    ridges: Ridges | None,
+) -> Readout:
+    """Learn `residuals[step, output]` where `is_used`, from `width` features at each step of `x`.
+
+    With `ridges`, the result is used in any case. Without, each output that it does not help on
+    held-out steps gets weights of 0. If that is all of them, the ridge is infinite. The errors then
+    include that of an infinite ridge, which is the linear model's own.
+    """
+    # In these units all outputs count alike when a ridge is chosen.
+    units = np.sqrt(np.square(residuals[is_used]).mean(axis=0)) + np.finfo(float).tiny
+    data = _Data(x, features_at, width, residuals / units)
+    is_held_out = hold_out_a_fifth(x, is_used) & is_used
+    held_count = int(is_held_out.sum())
+    nothing = np.zeros((width + 1, len(units)))
+    if ridges and (len(ridges.candidates) == 1 or not held_count):
+        weights = to_numpy(data.sums(is_used).solve(ridges.median))
+        return Readout(weights * units, ridges.median, errors={})
+    if not ridges and held_count < _LEAST_HELD_OUT:
+        return Readout(nothing, math.inf, errors={})
+
+    training, held_out = data.sums(is_used & ~is_held_out), data.sums(is_held_out)
+    trials = try_ridges(training, held_out, ridges or _RIDGES)
+    best = min(trials, key=lambda ridge: trials[ridge].errors.sum())
+    errors = {ridge: float(trial.errors @ np.square(units)) for ridge, trial in trials.items()}
+    is_helped = np.ones(len(units), bool)
+    if not ridges:
+        errors[math.inf] = float(np.square(residuals[is_held_out]).sum() / held_count)
+        before = data.targets[is_held_out]
+        after = before - data.predictions(is_held_out, to_numpy(trials[best].weights))
+        is_helped = _is_clearly_smaller(np.square(after), np.square(before))
+    if not is_helped.any():
+        return Readout(nothing, math.inf, errors)
+    training.merge(held_out)
+    return Readout(to_numpy(training.solve(best)) * is_helped * units, best, errors)
+
+
+def _is_clearly_smaller(after: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """For squared errors `[step, output]`, the outputs whose gain is more than chance.
+
+    Over m steps the gain must exceed 2/sqrt(m) of the error. It must also pass a paired t-test,
+    which it fails if it rests on a few steps, unless it is a further half of the error.
+    """
+    chance = 2 / math.sqrt(len(before))
+    gains = before - after
+    gain, error = gains.mean(axis=0), before.mean(axis=0)
+    is_steady = gain > chance * gains.std(axis=0)
+    return gain > error * np.where(is_steady, chance, chance + 0.5)
+
+
+class _Data:
+    """Features and targets, which are gone through a chunk of steps at a time."""
+
+    def __init__(
+        self,
+        x: Sequences,
+        features_at: Callable[[np.ndarray], Array],
+        width: int,
+        targets: np.ndarray,
+    ) -> None:
+        self.backend = x.backend
+        self.features_at = features_at
+        self.targets = targets
+        self.chunk_steps = x.backend.chunk_cells // _CHUNK_SHARE // max(width, 32 * x.channels)
+
+    def sums(self, is_wanted: np.ndarray) -> RealPrimal:
+        """The normal equations of some steps."""
+        sums = RealPrimal(self.backend)
+        for steps in self._chunks(is_wanted):
+            sums.add(self.features_at(steps), self.targets[steps])
+        return sums
+
+    def predictions(self, is_wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What some weights give at some steps, as `[step, output]` on the host."""
+        features = map(self.features_at, self._chunks(is_wanted))
+        parts = [to_numpy(apply_weights(self.backend, each, weights)) for each in features]
+        return np.concatenate(parts)
+
+    def _chunks(self, is_wanted: np.ndarray) -> Iterator[np.ndarray]:
+        return chunks_of(np.flatnonzero(is_wanted), self.chunk_steps)

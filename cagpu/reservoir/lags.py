@@ -1,0 +1,143 @@
+"""The latest inputs at each step of a series, and a linear model of them.
+
+The model is a weighted mean of three: ridge regression on the lags; "no change", which repeats the
+input nearest to the target; and ridge regression of the change on the lags' differences. A series
+that wanders out of its training range needs the last two. Generalised cross-validation (GCV) gives
+the ridges and the weights, from sums over the data alone.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cagpu.reservoir.passes import chunks_of
+from cagpu.reservoir.sequences import Sequences
+
+# The ridges that are tried, over the mean eigenvalue of the predictors' Gram matrix.
+_RELATIVE_RIDGES = np.logspace(-10, 2, 25)
+# The numbers that are gathered at a time.
+_CHUNK = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Lags:
+    """Standardises the channels of a series, and reads them some steps back.
+
+    Before a sequence starts, its first value is taken to have lasted.
+
+    Attributes
+    ----------
+    means, deviations : arrays of shape (channels,)
+    """
+
+    means: np.ndarray
+    deviations: np.ndarray
+
+    @classmethod
+    def of(cls, x: Sequences) -> Self:
+        """The scaling that suits `x`. A constant channel keeps its units."""
+        is_constant = x.values.min(axis=0) == x.values.max(axis=0)
+        deviations = np.where(is_constant, 1, x.values.std(axis=0, dtype=float))
+        return cls(x.values.mean(axis=0, dtype=float), deviations)
+
+    def at(self, x: Sequences, steps: np.ndarray, count: int) -> np.ndarray:
+        """The latest `count` values at some steps, as `[step, lag * channel]` from lag 0."""
+        starts = x.starts[np.searchsorted(x.starts, steps, side="right") - 1]
+        sources = np.maximum(steps[:, None] - np.arange(count), starts[:, None])
+        return ((x.values[sources] - self.means) / self.deviations).reshape(len(steps), -1)
+
+
+class _Candidate(NamedTuple):
+    """A linear model: its `weights[lag * channel + 1, output]`, and each output's likely error."""
+
+    weights: np.ndarray
+    errors: np.ndarray
+
+
+def fit_lags(
+    lags: Lags, count: int, x: Sequences, steps: np.ndarray, targets: np.ndarray
+) -> np.ndarray:
+    """Learn `targets[step, output]` at some `steps`, from the latest `count` inputs.
+
+    Return the weights `[lag * channel, output]`, with the intercepts as a last row.
+    """
+    sums = _Sums(lags, count, x, steps, targets)
+    size = count * x.channels
+    no_change = sums.nearest_no_change(lags)
+    differences = (np.eye(size) - np.eye(size, k=-x.channels))[:, : size - x.channels]
+    candidates = [
+        sums.ridge(basis=np.eye(size), prior=np.zeros_like(no_change.weights[:-1])),
+        sums.ridge(basis=differences, prior=no_change.weights[:-1]),
+        no_change,
+    ]
+
+    # A model's share falls by e for each 1/sqrt(n) of log error, which is about its noise.
+    errors = np.array([each.errors for each in candidates]).clip(sums.rounding)
+    shares = (errors.min(axis=0) / errors) ** np.sqrt(len(steps))
+    shares /= shares.sum(axis=0)
+    return np.einsum("mo,mwo->wo", shares, [each.weights for each in candidates])
+
+
+class _Sums:
+    """The means of the lags `L` and the targets `Y`, and the sums of their centred products."""
+
+    def __init__(
+        self, lags: Lags, count: int, x: Sequences, steps: np.ndarray, targets: np.ndarray
+    ) -> None:
+        self.samples = len(steps)
+        self.target_means = targets[steps].mean(axis=0)
+        size = count * x.channels
+        totals = np.zeros(size)
+        self.gram = np.zeros((size, size))
+        """`L.T @ L`."""
+        self.cross = np.zeros((size, targets.shape[1]))
+        """`L.T @ Y`."""
+        for chunk in chunks_of(steps, _CHUNK // size):
+            values = lags.at(x, chunk, count)
+            totals += values.sum(axis=0)
+            self.gram += values.T @ values
+            self.cross += values.T @ (targets[chunk] - self.target_means)
+        self.means = totals / self.samples
+        self.gram -= np.outer(totals, self.means)
+        self.squares = np.square(targets[steps] - self.target_means).sum(axis=0)
+        self.rounding = 1e-14 * self.squares / self.samples + np.finfo(float).tiny
+        """For each output, the mean squared error below which these sums cannot tell."""
+
+    def nearest_no_change(self, lags: Lags) -> _Candidate:
+        """The model that answers each output with the channel nearest to it, in their own units."""
+        channels = len(lags.means)
+        deviations = lags.deviations[:, None]
+        present_means = lags.means + lags.deviations * self.means[:channels]
+        spread = (
+            self.squares
+            - 2 * deviations * self.cross[:channels]
+            + deviations**2 * self.gram.diagonal()[:channels, None]
+        )
+        errors = spread / self.samples + np.square(self.target_means - present_means[:, None])
+
+        nearest = errors.argmin(axis=0)
+        weights = np.zeros((len(self.gram) + 1, len(nearest)))
+        weights[nearest, np.arange(len(nearest))] = lags.deviations[nearest]
+        weights[-1] = lags.means[nearest]
+        return _Candidate(weights, errors.min(axis=0))
+
+    def ridge(self, basis: np.ndarray, prior: np.ndarray) -> _Candidate:
+        """The model `prior + basis @ w`, with each output's ridge on `w` chosen by GCV."""
+        cross = self.cross - self.gram @ prior
+        squares = self.squares - (prior * (self.cross + cross)).sum(axis=0)
+        values, vectors = np.linalg.eigh(basis.T @ self.gram @ basis)
+        values = values.clip(0)
+        directions = basis @ vectors
+        projections = directions.T @ cross
+
+        unit = max(values.sum() / max(len(values), 1), 1e-6)
+        inverses = 1 / (values + unit * _RELATIVE_RIDGES[:, None])  # [ridge, direction]
+        explained = (inverses * (2 - values * inverses)) @ np.square(projections)
+        residuals = ((squares - explained) / self.samples).clip(self.rounding)
+        freedom = 1 - (1 + inverses @ values) / self.samples
+        errors = residuals / np.square(freedom.clip(1e-3))[:, None]  # [ridge, output]
+
+        weights = prior + directions @ (inverses[errors.argmin(axis=0)].T * projections)
+        intercepts = self.target_means - self.means @ weights
+        return _Candidate(np.vstack([weights, intercepts]), errors.min(axis=0))

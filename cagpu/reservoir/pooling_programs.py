@@ -1,0 +1,74 @@
+"""The three programs of a pooled ring, for the row driver: encode, step and count.
+
+A row of their matrices is a cell. A word holds that cell at 32 steps of one sequence, which are
+spread evenly over a slice of time. With `W` words for each of `S` sequences, bit `j` of the word in
+column `w * S + s` is step `j * W + w` of sequence `s`. So one shift of an array `[time, sequence]`
+serves a bit in all columns, which makes the encoder a plain comparison of vectors.
+
+Scalar 0 of each program is `W * S`, the number of words of a cell.
+"""
+
+from functools import cache, lru_cache
+
+from cagpu.reservoir.logic import Logic
+from cagpu_backends.layout import WORD
+from cagpu_backends.operations import Table
+from cagpu_backends.program import Program
+from cagpu_backends.tracing import Tracer, Wire
+
+COUNT_BITS = 16
+"""The counts of both halves of a sequence share a word, with so many bits each."""
+_SIGN = 1 << (WORD - 1)
+
+
+@cache
+def encoding() -> Program:
+    """Each bit is whether the difference of two signed numbers exceeds the cell's threshold.
+
+    Table 0 has the numbers. Table 1 has three words for each cell: where its two numbers are at
+    step 0, and its threshold. Scalar 1 is added to both places, to begin at a later step.
+    """
+    tracer = Tracer(ndim=1)
+    numbers, wiring = Table(0, 4), Table(1, 4)
+    first, second, threshold = (tracer.gather(wiring, 3 * tracer.step() + i) for i in range(3))
+    word = tracer.constant(0)
+    for bit in range(WORD):
+        shift = tracer.scalar(1) + tracer.scalar(0) * bit
+        difference = tracer.read(numbers, first + shift) - tracer.read(numbers, second + shift)
+        word = (word >> 1) | ((threshold - difference) & _SIGN)
+    return tracer.finish([word])
+
+
+@lru_cache(maxsize=64)
+def stepping(logic: Logic) -> Program:
+    """One generation. Table 0 has the words, and table 1 the rows of each cell's neighbours."""
+    tracer = Tracer(ndim=1)
+    words, neighbours = Table(0, 4), Table(1, 4)
+    count = len(logic.offsets)
+    rows = [tracer.gather(neighbours, count * tracer.step() + i) for i in range(count)]
+    cells = [tracer.read(words, row * tracer.scalar(0)) for row in rows]
+    return tracer.finish([logic.on_words(tracer, cells)])
+
+
+@cache
+def counting(*, by_halves: bool) -> Program:
+    """The ones of a word of table 0 that lie within its sequence, or within each half of that.
+
+    Table 1 has a row of masks for each half. The count of the first half is in the low bits.
+    """
+    tracer = Tracer(ndim=1)
+    words, masks = Table(0, 4), Table(1, 4)
+    word = tracer.read(words, tracer.step() * tracer.scalar(0))
+    first, second = tracer.read(masks), tracer.read(masks, tracer.scalar(0))
+    if not by_halves:
+        return tracer.finish([_population_count(word & (first | second))])
+    in_second = _population_count(word & second) << COUNT_BITS
+    return tracer.finish([_population_count(word & first) | in_second])
+
+
+def _population_count(word: Wire) -> Wire:
+    """The set bits, added up in fields of 2, 4 and 8 bits, and then by a product."""
+    twos = word - ((word >> 1) & 0x55555555)
+    fours = (twos & 0x33333333) + ((twos >> 2) & 0x33333333)
+    eights = (fours + (fours >> 4)) & 0x0F0F0F0F
+    return (eights * 0x01010101) >> 24
