@@ -3,7 +3,18 @@
 import argparse
 import os
 
-from bench import evolution, identification, interfaces, jobs, models, reservoir, sweeps, symmetry
+from bench import (
+    evolution,
+    identification,
+    interfaces,
+    jobs,
+    models,
+    reservoir,
+    sequences,
+    series,
+    sweeps,
+    symmetry,
+)
 from bench.timing import machine
 from cagpu_backends.dispatch import backend_named
 
@@ -18,7 +29,8 @@ TABLES = {
             identification.identify_speed,
             identification.identify_paper,
         ),
-        *(reservoir.reservoir_table, reservoir.reservoir_speed, reservoir.reservoir_accuracy),
+        *(reservoir.reservoir_table, reservoir.reservoir_speed),
+        *(sequences.reservoir_sequences, series.reservoir_series),
         *(symmetry.symmetry_accuracy, symmetry.symmetry_speed),
         *(sweeps.sweeps, interfaces.interfaces, interfaces.commands),
     )

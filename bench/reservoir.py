@@ -1,6 +1,5 @@
-"""Reservoir computing: the published table, held-out accuracy, speed and memory."""
+"""Reservoir computing: the published table, speed and memory."""
 
-import importlib.util
 import time
 import tracemalloc
 
@@ -90,8 +89,10 @@ def reservoir_speed(backend):
             "",
         )
     heading("A million steps", "input", "fit", "peak memory beyond the input")
+    narma = ca.tasks.narma10(10**6, seed=0)
     for name, (x, y), model in (
-        ("real, (2, 32)", ca.tasks.narma10(10**6, seed=0), ca.ReCA(90, 2, 32, seed=0)),
+        ("real, margins", narma, ca.ReCA(seed=0)),
+        ("real, lagged, (2, 32)", narma, ca.ReCA(90, 2, 32, encoder="lagged", seed=0)),
         ("bits, (8, 8)", ca.tasks.temporal_density(10**6, 1, 3, seed=0), ca.ReCA(240, seed=0)),
     ):
         tracemalloc.start()
@@ -102,75 +103,3 @@ def reservoir_speed(backend):
         tracemalloc.stop()
         check(model.score(x[:5000], y[:5000]) > 0.8, True)
         row(name, duration(taken), f"{peak / 2**20:.0f} MiB")
-
-
-def held_out(make, name, seed):
-    """The accuracy on digits, or the NRMSE on a series, of a model with `fit` and `predict`."""
-    if name == "digits":
-        from sklearn.datasets import load_digits
-
-        digits = load_digits()
-        order = np.random.default_rng(seed).permutation(len(digits.target))
-        x, labels = digits.images[order], digits.target[order]
-        y = np.eye(10)[labels][:, None].repeat(8, axis=1)
-        scores = make(seed).fit(x[:1200], y[:1200], warmup=7).predict(x[1200:])
-        return np.mean(np.array(scores)[:, -1].argmax(axis=1) == labels[1200:])
-    x, y = getattr(ca.tasks, name)(8000, seed=seed)
-    model = make(seed).fit(x[:6000], y[:6000], warmup=100)
-    return ca.tasks.nrmse(model.predict(x)[6000:], y[6000:])
-
-
-class EchoState:
-    """reservoirpy's network of 500 units, on inputs scaled to unit variance. It is not tuned."""
-
-    def __init__(self, seed):
-        from reservoirpy.nodes import Reservoir
-
-        self.reservoir = Reservoir(
-            500,
-            sr=0.9,
-            lr=0.9,
-            input_scaling=0.15,
-            bias=np.random.default_rng(seed).uniform(-0.3, 0.3, 500),
-            input_connectivity=1,
-            seed=seed,
-        )
-
-    def states(self, x):
-        sequences = ((x - self.middle) / self.spread).reshape(-1, *x.shape[-2:])
-        return np.array(self.reservoir.run(sequences)).reshape(*x.shape[:-1], -1)
-
-    def fit(self, x, y, warmup):
-        self.middle, self.spread = x.mean(), x.std()
-        states = self.states(x)[..., warmup:, :].reshape(-1, 500)
-        targets = y[..., warmup:, :].reshape(len(states), -1)
-        is_one_series = x.ndim == 2
-        self.weights, self.intercepts = plain_ridge(states, targets, 1e-6 if is_one_series else 0.1)
-        self.reservoir.reset()
-        return self
-
-    def predict(self, x):
-        return self.states(x) @ self.weights + self.intercepts
-
-
-def reservoir_accuracy(backend):
-    heading(
-        "Held-out data, the mean of five seeds",
-        "model",
-        "digits, right",
-        "Mackey-Glass, NRMSE",
-        "NARMA-10, NRMSE",
-    )
-    models = {
-        "rule 90, I = 2, R = 32": lambda seed: ca.ReCA(90, 2, 32, seed=seed),
-        "rule 90, I = 8, R = 8 (the defaults)": lambda seed: ca.ReCA(seed=seed),
-        "the encoder alone (rule 204, I = 1, R = 32)": lambda seed: ca.ReCA(204, 1, 32, seed=seed),
-    }
-    if importlib.util.find_spec("reservoirpy"):
-        models["echo state network, 500 units"] = EchoState
-    for title, make in models.items():
-        digits, *series = (
-            np.mean([held_out(make, name, seed) for seed in range(5)])
-            for name in ("digits", "mackey_glass", "narma10")
-        )
-        row(title, f"{digits:.1%}", *(f"{error:.3f}" for error in series))

@@ -32,7 +32,9 @@ def members(owner):
         names = [n for n in dir(owner) if not inspect.isdatadescriptor(getattr(owner, n))]
         names = [n for n in names if callable(getattr(owner, n))]
         names += [n for n in dir(owner) if isinstance(getattr(owner, n), property)]
-    return [(name, getattr(owner, name)) for name in names if not name.startswith("_")]
+    public = [(name, getattr(owner, name)) for name in names if not name.startswith("_")]
+    # What the estimators inherit differs between scikit-learn's versions, and is documented there.
+    return [pair for pair in public if "sklearn" not in str(getattr(pair[1], "__module__", ""))]
 
 
 def reference():

@@ -16,6 +16,8 @@ GRIDS = soup((2, 12, 12), seed=1)
 FRAMES = np.stack([naive_life(soup((24, 24)), steps) for steps in range(4)])
 SERIES = soup((60, 1), seed=2)
 DELAYED = np.roll(SERIES, 1)
+WAVE = np.sin(np.arange(60, dtype=np.float32) ** 1.5)
+WAVES = WAVE.reshape(4, 15)
 LINE = [(-1,), (0,), (1,)]
 # The names under which public functions take arrays.
 ARRAY_PARAMETERS = {
@@ -30,6 +32,10 @@ def model():
 
 def fitted(on):
     return model().fit(on(SERIES), on(DELAYED))
+
+
+def classifier(on):
+    return ca.ReCAClassifier(cells=16, seed=0).fit(on(WAVES), on([0, 1, 0, 1]))
 
 
 def simulation(on):
@@ -156,6 +162,14 @@ CALLS = {
     "ReCA.score": lambda on: fitted(on).score(on(SERIES), on(DELAYED)),
     "ReCA.forecast": lambda on: fitted(on).forecast(on(SERIES), 1),
     "ReCA.stream": lambda on: fitted(on).stream(on(SERIES)).forecast(1),
+    "ReCA.predict with margins": lambda on: (
+        ca.ReCA(mappings=1, ridge=1, seed=0).fit(on(WAVE[:-1]), on(WAVE[1:])).predict(on(WAVE))
+    ),
+    "ReCAClassifier.fit": lambda on: classifier(on).coef_,
+    "ReCAClassifier.predict": lambda on: classifier(on).predict(on(WAVES)),
+    "ReCAClassifier.decision_function": lambda on: classifier(on).decision_function(on(WAVES)),
+    "ReCAClassifier.transform": lambda on: classifier(on).transform(on(WAVES)),
+    "ReCAClassifier.score": lambda on: classifier(on).score(on(WAVES), on([0, 1, 1, 1])),
     "Stream.feed": lambda on: fitted(on).stream().feed(on(SERIES)),
     "Stream.step": lambda on: fitted(on).stream().step(on(SERIES[0])),
     "tasks.solved": lambda on: ca.tasks.solved(on(SERIES), on(SERIES)),

@@ -1,35 +1,40 @@
 """`cagpu reservoir`."""
 
-import math
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 import cagpu
+from cagpu.cli import classifying, forecasting
 from cagpu.cli.options import BackendOption, JsonOption, list_from, report, shape_from
-from cagpu.cli.series import Choice, Data, Source, open_source, read_inputs, read_inputs_and_targets
-from cagpu.outputs import UnwritableError, require_writable, writing
+from cagpu.cli.series import Choice, open_source
+from cagpu.outputs import UnwritableError, require_writable
 from cagpu.patterns.series import Dialect
 from cagpu_backends.dispatch import backend_named
 
-_DESIGN = {"rule", "size", "width", "layers", "ridge", "seed"}
-_FILES = {"x", "columns", "header", "decimal", "keep_order", "model", "out"}
-_TARGETS = {"y", "targets", "horizon", "warmup"}
-# The command does one of four jobs. Each uses only these options, besides --backend and --json.
+_DESIGN = {"rule", "size", "width", "ridge", "seed"}
+_FILES = {"x", "columns", "header", "decimal", "model", "out"}
+_TARGETS = {"y", "targets"}
+_STEPS = {"keep_order", "horizon", "warmup"}
+# The command's jobs. Each uses only these options, besides --backend and --json.
 _OPTIONS = {
-    "trials": _DESIGN | {"task", "distractor", "trials"},
-    "fit": _DESIGN | _FILES | _TARGETS | {"refit"},
-    "score": _FILES | _TARGETS | {"score"},
-    "predict": _FILES,
+    "trials": _DESIGN | {"layers", "task", "distractor", "trials"},
+    "fit": _DESIGN | _FILES | _TARGETS | _STEPS | {"layers", "encoder", "refit"},
+    "score": _FILES | _TARGETS | _STEPS | {"score"},
+    "predict": _FILES | {"keep_order"},
+    "fit classes": _DESIGN | _FILES | _TARGETS | {"classify", "refit"},
+    "score classes": _FILES | _TARGETS | {"classify", "score"},
+    "predict classes": _FILES,
 }
 _DESCRIPTIONS = {
     "trials": "trials of a task, which read no file",
     "fit": "a fit to a file",
     "score": "the score of a saved model",
     "predict": "the predictions of a saved model",
+    "fit classes": "the fit of a classifier",
+    "score classes": "the score of a saved classifier",
+    "predict classes": "the predictions of a saved classifier",
 }
 
 
@@ -42,12 +47,16 @@ def reservoir(
     y: Annotated[
         Path | None, typer.Argument(help="Targets, if they are not columns of the inputs' file.")
     ] = None,
+    classify: Annotated[
+        bool,
+        typer.Option("--classify", help="Each row is a whole sequence, and its target a class."),
+    ] = False,
     columns: Annotated[
         str | None,
         typer.Option(
             metavar="NAMES",
-            help="The input columns, by name or by number from 1, with commas. [default: all that "
-            "hold numbers]",
+            help="The input columns, by name or by number from 1, with commas. A classifier takes "
+            "FIRST:LAST too. [default: all that hold numbers]",
         ),
     ] = None,
     targets: Annotated[
@@ -73,17 +82,23 @@ def reservoir(
     rule: Annotated[
         list[str] | None,
         typer.Option(
-            help="Repeat it for more rows of trials, or for stretches of the ring. [default: 90]"
+            help="Repeat it for more rows of trials, or for stretches of the ring. [default: 90 "
+            "for bits, 110 for other data]"
         ),
     ] = None,
     size: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="IxR", help="Generations x mappings. [default: 4x4 for trials, 8x8 to fit]"
+            metavar="IxR",
+            help="Generations x mappings. [default: 4x4 for trials, or to suit the data]",
         ),
     ] = None,
     width: Annotated[int, typer.Option(help="The cells of each mapping.")] = 40,
     layers: Annotated[int, typer.Option(help="Reservoirs that feed one another.")] = 1,
+    encoder: Annotated[
+        str | None,
+        typer.Option(help="binary, margins, pooled, lagged or thermometer. [default: by the data]"),
+    ] = None,
     ridge: Annotated[
         float | None, typer.Option(help="The readout's penalty. [default: chosen by the fit]")
     ] = None,
@@ -113,20 +128,22 @@ def reservoir(
     as_json: JsonOption = False,
 ) -> None:
     """Tabulate success on a memory task, or fit, score and predict with data of your own."""
-    job = _job(has_inputs=bool(x), has_targets=bool(y or targets or horizon), score=score)
+    job = _job(
+        has_inputs=bool(x), has_targets=bool(y or targets or horizon or classify), score=score
+    )
     if job in ("score", "predict") and not (model and (score or out)):
         raise ValueError(
-            "To fit, give targets: a second file, --targets or --horizon. With a saved --model, "
-            "give --score or --out."
+            "To fit, give targets: a second file, --targets, --horizon or --classify. With a saved "
+            "--model, give --score or --out."
         )
-    _require_used(context, job)
+    is_classifier = classify if job in ("trials", "fit") else _holds_classifier(model)
+    _require_used(context, f"{job} classes" if is_classifier and x else job)
     backend = backend_named(backend).name
-    rules = rule or ["90"]
     design: dict[str, Any] = {"width": width, "layers": layers, "ridge": ridge, "seed": seed}
 
     if x is None:
         table = cagpu.tasks.success_rates(
-            rules,
+            rule or ["90"],
             [_size_from(each) for each in size or ["4x4"]],
             trials,
             task=_task_named(task, distractor, seed),
@@ -143,22 +160,41 @@ def reservoir(
         raise ValueError(f"--decimal is {decimal!r}; give . or ,")
     _require_outputs(job, inputs=[x, y], model=model, out=out, refit=refit)
     dialect = Dialect(header=header, decimal=decimal, keep_order=keep_order)
-    request = _Request(
-        x=open_source(x, dialect),
-        y=open_source(y, dialect) if y else None,
-        choice=Choice(columns=list_from(columns), targets=list_from(targets), horizon=horizon),
-        warmup=warmup,
-        out=out,
-        backend=backend,
-    )
-    if job == "fit":
-        reca = cagpu.ReCA(rules, *_size_from(size[0] if size else "8x8"), **design)
-        facts = _fit(reca, request)
-        if model:
-            reca.save(model)
+    sizes = _size_from(size[0]) if size else ()
+    jobs: Any
+    request: Any
+    if is_classifier:
+        jobs = classifying
+        request = classifying.Request(
+            x=x,
+            y=y,
+            dialect=dialect,
+            columns=list_from(columns),
+            targets=list_from(targets),
+            out=out,
+            backend=backend,
+        )
     else:
-        assert model
-        facts = _apply(cagpu.ReCA.load(model), request, score=score)
+        jobs = forecasting
+        request = forecasting.Request(
+            x=open_source(x, dialect),
+            y=open_source(y, dialect) if y else None,
+            choice=Choice(columns=list_from(columns), targets=list_from(targets), horizon=horizon),
+            warmup=warmup,
+            out=out,
+            backend=backend,
+        )
+
+    if job != "fit":
+        facts = jobs.apply(_load(model), request, score=score)
+    else:
+        if is_classifier:
+            estimator: Any = _new_classifier(context, rule, sizes, design)
+        else:
+            estimator = cagpu.ReCA(rule, *sizes, encoder=encoder, **design)
+        facts = jobs.fit(estimator, request)
+        if model:
+            estimator.save(model)
     report(as_json, facts, _summary(facts))
 
 
@@ -170,12 +206,39 @@ def _job(*, has_inputs: bool, has_targets: bool, score: bool) -> str:
     return "fit" if has_targets else "predict"
 
 
+def _holds_classifier(model: Path | None) -> bool:
+    from cagpu.reservoir.storing import estimator_in
+
+    return bool(model and model.is_file() and estimator_in(model) == "ReCAClassifier")
+
+
+def _load(model: Path | None) -> Any:
+    assert model
+    return (cagpu.ReCAClassifier if _holds_classifier(model) else cagpu.ReCA).load(model)
+
+
+def _new_classifier(
+    context: typer.Context, rules: list[str] | None, sizes: tuple[int, ...], design: dict[str, Any]
+) -> "cagpu.ReCAClassifier":
+    classifier = cagpu.ReCAClassifier(ridge=design["ridge"], seed=design["seed"])
+    if rules:
+        classifier.set_params(rule=rules[0] if len(rules) == 1 else rules)
+    if sizes:
+        classifier.set_params(generations=sizes[0], cells=sizes[1] * design["width"])
+    elif _is_given(context, "width"):
+        raise ValueError("For a classifier, --width goes with a --size, such as 2x50.")
+    return classifier
+
+
+def _is_given(context: typer.Context, name: str) -> bool:
+    origin = context.get_parameter_source(name)
+    return origin is not None and origin.name != "DEFAULT"
+
+
 def _require_used(context: typer.Context, job: str) -> None:
     """Refuse an option that was given, and that the job would ignore."""
     for name in context.params:
-        origin = context.get_parameter_source(name)
-        is_given = origin is not None and origin.name != "DEFAULT"
-        if is_given and name not in _OPTIONS[job] | {"backend", "as_json"}:
+        if _is_given(context, name) and name not in _OPTIONS[job] | {"backend", "as_json"}:
             option = name.replace("_", "-")
             raise ValueError(f"--{option} does not go with {_DESCRIPTIONS[job]}.")
 
@@ -207,7 +270,7 @@ def _require_outputs(
         return
     require_writable(out, model, inputs=inputs)
     if model and model.is_file():
-        cagpu.ReCA.load(model)  # nothing but a model is ever replaced
+        _load(model)  # nothing but a model is ever replaced
         if not refit:
             raise UnwritableError(
                 model,
@@ -215,86 +278,13 @@ def _require_outputs(
             )
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Request:
-    """The files that a model is to work on, and the options that say how."""
-
-    x: Source
-    y: Source | None
-    choice: Choice
-    warmup: int | None
-    out: Path | None
-    backend: str
-
-
-def _fit(reca: "cagpu.ReCA", request: _Request) -> dict[str, Any]:
-    """Fit a model, and return the facts to report."""
-    data = read_inputs_and_targets(request.x, request.y, request.choice)
-    inputs = cagpu.asarray(data.inputs, request.backend)
-    warmup = request.warmup or 0
-    reca.fit(inputs, data.targets, warmup)
-    reca.notes = {**data.notes(request.choice, request.y), "warmup": warmup}
-    _write_predictions(reca, inputs, request)
-    return _facts_about(data, request) | {
-        "ridge": reca.ridge_,
-        "training_score": reca.score(inputs, data.targets, warmup=warmup),
-        "held_out_error": reca.ridge_errors_.get(reca.ridge_),
-    }
-
-
-def _apply(reca: "cagpu.ReCA", request: _Request, *, score: bool) -> dict[str, Any]:
-    """Score or predict with a saved model, and return the facts to report."""
-    choice = request.choice.completed_by(reca.notes, request.x, request.y)
-    if score and reca.notes.get("has_target_file") and not (request.y or choice.targets):
-        raise ValueError("The model's targets had a file of their own. Give one, or --targets.")
-    if score:
-        data = read_inputs_and_targets(request.x, request.y, choice)
-    else:
-        data = read_inputs(request.x, choice)
-    inputs = cagpu.asarray(data.inputs, request.backend)
-    facts = _facts_about(data, request)
-    if score:
-        warmup = reca.notes.get("warmup", 0) if request.warmup is None else request.warmup
-        facts["score"] = reca.score(inputs, data.targets, warmup=warmup)
-    _write_predictions(reca, inputs, request)
-    return facts
-
-
-def _facts_about(data: Data, request: _Request) -> dict[str, Any]:
-    step_axes = max(1, data.inputs.ndim - 1)  # the last of several axes holds the channels
-    facts = {"backend": request.backend, "steps": math.prod(data.inputs.shape[:step_axes])}
-    facts |= vars(data.used)
-    if request.x.timeline.is_newest_first:
-        facts["order"] = "read from the last row, which is the oldest"
-    if request.out:
-        facts["out"] = str(request.out)
-    return facts
-
-
 def _summary(facts: dict[str, Any]) -> str:
     parts = []
     for key, value in facts.items():
+        if isinstance(value, list):
+            value = ", ".join(map(str, value))
+        elif isinstance(value, float):
+            value = f"{value:.4g}"
         if value is not None:
-            shown = ", ".join(map(str, value)) if isinstance(value, list) else value
-            parts.append(f"{key.replace('_', ' ')} {shown}")
+            parts.append(f"{key.replace('_', ' ')} {value}")
     return "; ".join(parts)
-
-
-def _write_predictions(reca: "cagpu.ReCA", inputs: Any, request: _Request) -> None:
-    """Write a row for each row of the inputs' file, in its order, if an --out was given."""
-    path = request.out
-    if path is None:
-        return
-    predictions = cagpu.to_numpy(reca.predict(inputs))
-    if request.x.timeline.is_newest_first:
-        predictions = predictions[::-1]
-    is_csv = path.suffix.lower() == ".csv"
-    if is_csv and (predictions.ndim > 2 or predictions.dtype.kind not in "biuf"):
-        raise ValueError(
-            f"{path}: CSV holds a table of numbers, unlike these predictions. Write .npy."
-        )
-    with writing(path) as file:
-        if is_csv:
-            np.savetxt(file, predictions, fmt="%.17g", delimiter=",")
-        else:
-            np.save(file, predictions)

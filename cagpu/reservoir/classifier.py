@@ -95,7 +95,9 @@ class ReCAClassifier(ClassifierMixin, Estimator):
         targets, form = targets_of(labels, sequences, warmup=0, per_sequence=True, are_labels=True)
         with sequences.backend.active():
             fitted = recipes.fit_pooled(self, generations, cells, sequences, targets, form)
-        column_count = sequences.channels if is_list_of_sequences(x) else np.shape(x)[-1]
+        column_count = sequences.channels
+        if not is_list_of_sequences(x):
+            column_count = (x if hasattr(x, "shape") else np.asarray(x)).shape[-1]
         self._set_fitted(fitted, x, column_count)
         return self
 
@@ -143,7 +145,7 @@ class ReCAClassifier(ClassifierMixin, Estimator):
     def _checked(self, x: Any) -> Sequences:
         sequences = super()._checked(x)
         was_table = self.n_features_in_ != sequences.channels
-        shape = getattr(x, "shape", ())
+        shape: tuple[int, ...] = getattr(x, "shape", ())
         if was_table and len(shape) == 2 and shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {shape[1]} features, but {type(self).__name__} is expecting "

@@ -145,7 +145,8 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
             validate_data(self, frame, skip_check_array=True)
         self.n_features_in_ = column_count
         if fitted.target_form:
-            vars(self).update(fitted.attributes())
+            for name, value in fitted.attributes().items():
+                setattr(self, name, value)
             if fitted.target_form.classes is not None:
                 self.classes_ = fitted.target_form.classes
 

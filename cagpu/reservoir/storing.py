@@ -80,6 +80,12 @@ def load(path: PathLike) -> Stored:
         )
 
 
+def estimator_in(path: PathLike) -> str:
+    """The name of the class that saved a file."""
+    with read_archive(path, "reservoir", VERSION) as (contents, _):
+        return str(contents.get("estimator", "ReCA"))
+
+
 def _describe_model(model: Fitted, arrays: Arrays) -> dict[str, Any]:
     """The entries of the header that belong to a model's recipe."""
     if isinstance(model, MarginModel):
