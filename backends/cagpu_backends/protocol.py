@@ -220,12 +220,15 @@ class Backend(ABC):
         tables: Sequence[Array],
         scalars: Array,
         terms: int = 1,
+        base: int = 1,
     ) -> Array:
         """The row driver: a matrix of 32-bit values, whose rows do not depend on each other.
 
         The program has one output. Its STEP is the row and its coordinate the column, so each row
         can READ from a place of its own. `tables` are as for `map`, but numbered from 0.
-        An entry is the sum of the output at `terms` coordinates, which lie a row's width apart.
+
+        An entry is made of the output at `terms` coordinates, which lie a row's width apart. These
+        are its digits in `base`, highest first. So base 1 adds them, and base 2 packs bits.
         """
 
     @abstractmethod

@@ -76,10 +76,11 @@ class PooledRing:
 
         halves = 2 * times[:, None] // lengths  # 2 or more after the end of a sequence
         is_in_half = np.stack([halves == 0, halves == 1]).reshape(2, WORD, -1)
+        is_in_half = is_in_half[:, ::-1].copy()  # the earliest steps are in the top bits
         masks = backend.pack(backend.asarray(is_in_half.view(np.uint8)), axis=1, planes=1).ravel()
         after_encoding, after_step = backend.asarray(self._neighbours)
 
-        words = backend.map_rows(programs.encoding(), shape, encoder_tables, scalars)
+        words = backend.map_rows(programs.encoding(), shape, encoder_tables, scalars, WORD, base=2)
         counts = []
         for generation in range(1, self.generations + 1):
             stepping = programs.stepping(self.logic)

@@ -1,9 +1,9 @@
 """The three programs of a pooled ring, for the row driver: encode, step and count.
 
 A row of their matrices is a cell. A word holds that cell at 32 steps of one sequence, which are
-spread evenly over a slice of time. With `W` words for each of `S` sequences, bit `j` of the word in
-column `w * S + s` is step `j * W + w` of sequence `s`. So one shift of an array `[time, sequence]`
-serves a bit in all columns, which makes the encoder a plain comparison of vectors.
+spread evenly over a slice of time. With `W` words for each of `S` sequences, the word in column
+`w * S + s` has step `j * W + w` of sequence `s` in its `j`-th bit from the top. So neighbouring
+columns read neighbouring entries of an array `[time, sequence]`, and the encoder compares vectors.
 
 Scalar 0 of each program is `W * S`, the number of words of a cell.
 """
@@ -18,12 +18,11 @@ from cagpu_backends.tracing import Tracer, Wire
 
 COUNT_BITS = 16
 """The counts of both halves of a sequence share a word, with so many bits each."""
-_SIGN = 1 << (WORD - 1)
 
 
 @cache
 def encoding() -> Program:
-    """Each bit is whether the difference of two signed numbers exceeds the cell's threshold.
+    """Whether the difference of two signed numbers exceeds the cell's threshold, as one bit.
 
     Table 0 has the numbers. Table 1 has three words for each cell: where its two numbers are at
     step 0, and its threshold. Scalar 1 is added to both places, to begin at a later step.
@@ -31,12 +30,10 @@ def encoding() -> Program:
     tracer = Tracer(ndim=1)
     numbers, wiring = Table(0, 4), Table(1, 4)
     first, second, threshold = (tracer.gather(wiring, 3 * tracer.step() + i) for i in range(3))
-    word = tracer.constant(0)
-    for bit in range(WORD):
-        shift = tracer.scalar(1) + tracer.scalar(0) * bit
-        difference = tracer.read(numbers, first + shift) - tracer.read(numbers, second + shift)
-        word = (word >> 1) | ((threshold - difference) & _SIGN)
-    return tracer.finish([word])
+    start = tracer.scalar(1)
+    difference = tracer.read(numbers, first + start) - tracer.read(numbers, second + start)
+    sign_bit = (threshold - difference) >> (WORD - 1)
+    return tracer.finish([sign_bit])
 
 
 @lru_cache(maxsize=64)

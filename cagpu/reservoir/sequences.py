@@ -149,6 +149,21 @@ def is_list_of_sequences(x: Any) -> bool:
 
 
 def _on_host(part: Any, most_axes: int) -> np.ndarray:
+    """Check the shape of `x`, or of one sequence of a list, and return its numbers."""
+    # A list may hold a great many short sequences, so plain arrays skip the conversions.
+    is_plain = type(part) is np.ndarray and part.dtype.kind in "biuf" and part.size
+    if not is_plain:
+        part = _converted(part)
+    if not 1 <= part.ndim <= most_axes or not part.size:
+        raise ValueError(
+            f"x has a part of shape {part.shape}; give (time,), (time, channels), (sequences, "
+            "time, channels), or a list of sequences, none of them empty."
+        )
+    return part
+
+
+def _converted(part: Any) -> np.ndarray:
+    """Any kind of array or table as NumPy's numbers."""
     if issparse(part):
         raise TypeError("x is a sparse matrix, but every step needs a value. Pass `x.toarray()`.")
     if hasattr(part, "iloc"):  # from pandas, whose columns may differ in type and have NA
@@ -157,13 +172,7 @@ def _on_host(part: Any, most_axes: int) -> np.ndarray:
     if isinstance(part, np.ndarray) and (part.dtype.kind in "Oc" or part.shape[1:] == (0,)):
         # scikit-learn turns objects into numbers, and refuses the others in its usual words.
         part = check_array(part, ensure_2d=part.ndim > 1, allow_nd=True, ensure_all_finite=False)
-    part = moved_to(backend_of(), part, "x")
-    if not 1 <= part.ndim <= most_axes or not part.size:
-        raise ValueError(
-            f"x has a part of shape {part.shape}; give (time,), (time, channels), (sequences, "
-            "time, channels), or a list of sequences, none of them empty."
-        )
-    return part
+    return moved_to(backend_of(), part, "x")
 
 
 def _with_channels(batch: np.ndarray) -> np.ndarray:

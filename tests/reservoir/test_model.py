@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import cagpu as ca
-from bench.reservoir import held_out, input_cells, plain_states
+from bench.reservoir import input_cells, plain_states
 from cagpu_backends.dispatch import backend_named
 from tests.grids import COMPILED, assert_same, in_forms, soup
 

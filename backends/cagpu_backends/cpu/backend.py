@@ -78,10 +78,11 @@ class NumpyBackend(Backend):
         tables: Sequence[Array],
         scalars: Array,
         terms: int = 1,
+        base: int = 1,
     ) -> Array:
         from cagpu_backends.cpu.rows import run_rows
 
-        return run_rows(program, shape, tables, scalars, terms)
+        return run_rows(program, shape, tables, scalars, terms, base)
 
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
         from cagpu_backends.cpu.packing import convert

@@ -23,10 +23,11 @@ def run_rows(
     tables: Sequence[np.ndarray],
     scalars: np.ndarray,
     terms: int,
+    base: int,
 ) -> np.ndarray:
     """See `Backend.map_rows`."""
     results = np.empty(shape, np.uint32)
-    library = _compile(program, ELEMENT_LANES if shape[1] >= ELEMENT_LANES else 1)
+    library = _compile(program, base, ELEMENT_LANES if shape[1] >= ELEMENT_LANES else 1)
     addresses = np.array([table.ctypes.data for table in tables], np.int64)
     job = np.zeros(Slot.SIZE, np.int64)
     job[Slot.SCALARS] = scalars.ctypes.data
@@ -37,7 +38,7 @@ def run_rows(
 
 
 @lru_cache(maxsize=64)
-def _compile(program: Program, lanes: int) -> Library:
+def _compile(program: Program, base: int, lanes: int) -> Library:
     """Compile `rows`, which fills `height` rows of `width` words."""
     f = Function(
         "rows", job="ptr", leads="i64", results="ptr", height="i64", width="i64", terms="i64"
@@ -46,18 +47,26 @@ def _compile(program: Program, lanes: int) -> Library:
     varying = [each for each in range(len(program.instructions)) if each not in program.uniform]
     (output,) = program.outputs
 
+    # LLVM shifts by a literal far faster than by a number that was spread over a vector.
+    constants = {
+        position: f.constant(detail, vector(lanes, "i32"))
+        for position, (op, _, detail) in enumerate(program.instructions)
+        if op is Op.CONSTANT
+    }
+
     task_count = (height + (_TASK_ROWS - 1)) // _TASK_ROWS
     with tickets.tasks(job, leads, f.constant(1), task_count) as (_, task):
         emitter = _Emitter(job, program.instructions, lanes)
         top = task * _TASK_ROWS
         with f.loop(top, (top + _TASK_ROWS).min(height)) as row:
             emitter.emit_uniform(program.uniform, {Op.STEP: row})
+            emitter.values |= constants
             with f.loop(0, width, lanes) as start:
                 # The last vector ends at the last coordinate, and so may repeat some.
                 first = start.min(width - lanes)
                 total = Variable(f.constant(0, vector(lanes, "i32")))
                 with f.loop(first, terms * width, width) as emitter.first:
                     emitter.emit(varying)
-                    total.set(total.get() + emitter.values[output])
+                    total.set(total.get() * base + emitter.values[output])
                 (results + (row * width + first) * 4).store(total.get())
     return Library(f)

@@ -189,9 +189,10 @@ class CupyBackend(Backend):
         tables: Sequence[Array],
         scalars: Array,
         terms: int = 1,
+        base: int = 1,
     ) -> Array:
         results = cupy.empty(shape, np.uint32)
-        source, inputs = emit_rows(program)
+        source, inputs = emit_rows(program, base)
         given = inputs.arguments(scalars, tables)
         sizes = map(np.int64, (*shape, terms))
         self.launch(source, "rows", results.size, results, *sizes, *given)

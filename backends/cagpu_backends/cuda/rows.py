@@ -16,7 +16,7 @@ extern "C" __global__ void rows(
   u32 total = 0;
   for (i64 x = entry - step * width; x < terms * width; x += width) {
 $body
-    total += $output;
+    total = total * ${base}u + $output;
   }
   results[entry] = total;
 }
@@ -24,7 +24,8 @@ $body
 
 
 @lru_cache(maxsize=64)
-def emit_rows(program: Program) -> tuple[str, Inputs]:
+def emit_rows(program: Program, base: int) -> tuple[str, Inputs]:
     """Write the kernel that fills a whole matrix in one launch."""
     inputs = Inputs.of(program.instructions)
-    return _fill_in(_ALL_ROWS, program, inputs, depth=2), inputs
+    template = Template(_ALL_ROWS.safe_substitute(base=base))
+    return _fill_in(template, program, inputs, depth=2), inputs

@@ -158,8 +158,9 @@ class JaxBackend(Backend):
         tables: Sequence[Array],
         scalars: Array,
         terms: int = 1,
+        base: int = 1,
     ) -> Array:
-        return map_rows(program, shape, tables, scalars, terms)
+        return map_rows(program, shape, tables, scalars, terms, base)
 
     def pack(self, cells: Array, axis: int, planes: int) -> Array:
         return packing.pack(cells, axis, planes)
