@@ -1,9 +1,14 @@
 """The latest inputs at each step of a series, and a linear model of them.
 
-The model is a weighted mean of three: ridge regression on the lags; "no change", which repeats the
-input nearest to the target; and ridge regression of the change on the lags' differences. A series
-that wanders out of its training range needs the last two. Generalised cross-validation (GCV) gives
-the ridges and the weights, from sums over the data alone.
+The model is a weighted mean of four:
+
+- ridge regression on the lags, which pulls a series back to its training mean;
+- "no change", which repeats the input nearest to the target;
+- exponential smoothing of that input;
+- ridge regression of what the smoothing misses, on the lags' differences.
+
+The last three follow a series that wanders out of its training range. Generalised cross-validation
+(GCV) gives the ridges and the weights, from sums over the data alone.
 """
 
 from dataclasses import dataclass
@@ -16,6 +21,13 @@ from cagpu.reservoir.sequences import Sequences
 
 # The ridges that are tried, over the mean eigenvalue of the predictors' Gram matrix.
 _RELATIVE_RIDGES = np.logspace(-10, 2, 25)
+# How much of its weight a value keeps with each step of age, in exponential smoothing.
+_DECAYS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9)
+# The first model's share where all four fit alike, if each other has 1. A shift of level after the
+# training data costs it far more than the lack of one costs the others.
+_TRUST_IN_THE_MEAN = 0.25
+# GCV divides by the share of the samples that a fit leaves free, which may be 0.
+_LEAST_FREEDOM = 1e-3
 # The numbers that are gathered at a time.
 _CHUNK = 1 << 20
 
@@ -65,16 +77,19 @@ def fit_lags(
     sums = _Sums(lags, count, x, steps, targets)
     size = count * x.channels
     no_change = sums.nearest_no_change(lags)
+    smoothing = sums.best_smoothing(no_change, x.channels)
     differences = (np.eye(size) - np.eye(size, k=-x.channels))[:, : size - x.channels]
     candidates = [
         sums.ridge(basis=np.eye(size), prior=np.zeros_like(no_change.weights[:-1])),
-        sums.ridge(basis=differences, prior=no_change.weights[:-1]),
+        sums.ridge(basis=differences, prior=smoothing.weights[:-1]),
         no_change,
+        smoothing,
     ]
 
     # A model's share falls by e for each 1/sqrt(n) of log error, which is about its noise.
     errors = np.array([each.errors for each in candidates]).clip(sums.rounding)
     shares = (errors.min(axis=0) / errors) ** np.sqrt(len(steps))
+    shares[0] *= _TRUST_IN_THE_MEAN
     shares /= shares.sum(axis=0)
     return np.einsum("mo,mwo->wo", shares, [each.weights for each in candidates])
 
@@ -122,10 +137,31 @@ class _Sums:
         weights[-1] = lags.means[nearest]
         return _Candidate(weights, errors.min(axis=0))
 
+    def best_smoothing(self, no_change: _Candidate, channels: int) -> _Candidate:
+        """Spread each weight of `no_change` over the lags, with the decay that suits its output."""
+        ages = np.arange(len(self.gram) // channels)
+        present, intercepts = no_change.weights[:channels], no_change.weights[-1]
+        freedom = max(1 - 1 / self.samples, _LEAST_FREEDOM)
+        best = no_change
+        for decay in _DECAYS:
+            by_age = decay**ages / np.sum(decay**ages)
+            weights = np.kron(by_age[:, None], present)
+            biases = self.means @ weights + intercepts - self.target_means
+            errors = (self._squares_left_by(weights) / self.samples + biases**2) / freedom**2
+            best = _Candidate(
+                weights=np.where(errors < best.errors, [*weights, intercepts], best.weights),
+                errors=np.minimum(errors, best.errors),
+            )
+        return best
+
+    def _squares_left_by(self, weights: np.ndarray) -> np.ndarray:
+        """For each output, the sum of the squares of `Y - L @ weights`, multiplied out."""
+        return self.squares + (weights * (self.gram @ weights - 2 * self.cross)).sum(axis=0)
+
     def ridge(self, basis: np.ndarray, prior: np.ndarray) -> _Candidate:
         """The model `prior + basis @ w`, with each output's ridge on `w` chosen by GCV."""
         cross = self.cross - self.gram @ prior
-        squares = self.squares - (prior * (self.cross + cross)).sum(axis=0)
+        squares = self._squares_left_by(prior)
         values, vectors = np.linalg.eigh(basis.T @ self.gram @ basis)
         values = values.clip(0)
         directions = basis @ vectors
@@ -136,7 +172,7 @@ class _Sums:
         explained = (inverses * (2 - values * inverses)) @ np.square(projections)
         residuals = ((squares - explained) / self.samples).clip(self.rounding)
         freedom = 1 - (1 + inverses @ values) / self.samples
-        errors = residuals / np.square(freedom.clip(1e-3))[:, None]  # [ridge, output]
+        errors = residuals / np.square(freedom.clip(_LEAST_FREEDOM))[:, None]  # [ridge, output]
 
         weights = prior + directions @ (inverses[errors.argmin(axis=0)].T * projections)
         intercepts = self.target_means - self.means @ weights
