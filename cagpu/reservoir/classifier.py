@@ -1,5 +1,6 @@
 """`ReCAClassifier`, which gives each whole sequence a class."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,9 @@ from cagpu.reservoir.sequences import Sequences, is_list_of_sequences, whole_seq
 from cagpu.reservoir.targets import is_missing, on_host, targets_of
 from cagpu.rules.resolve import RuleLike
 from cagpu.seeds import Seed
+
+# With more channels than this for each step, the axes are more likely swapped than meant.
+_MOST_CHANNELS_PER_STEP = 4
 
 
 class ReCAClassifier(ClassifierMixin, Estimator):
@@ -91,6 +95,7 @@ class ReCAClassifier(ClassifierMixin, Estimator):
         cells = check_int("cells", self.cells, 1, bits=24)
         require_same_columns(x)
         sequences = self._read(x)
+        _warn_of_swapped_axes(sequences)
         labels = _labels_of(y, sequences)
         targets, form = targets_of(labels, sequences, warmup=0, per_sequence=True, are_labels=True)
         with sequences.backend.active():
@@ -153,6 +158,17 @@ class ReCAClassifier(ClassifierMixin, Estimator):
                 "sequences of another length, pass them as a list: `list(x)`."
             )
         return sequences
+
+
+def _warn_of_swapped_axes(x: Sequences) -> None:
+    """Other libraries put the channels before the time, which would be fitted without an error."""
+    longest = int(x.lengths.max())
+    if x.channels > _MOST_CHANNELS_PER_STEP * longest:
+        warnings.warn(
+            f"x has {x.channels} channels but only {longest} step(s). If its last axis is time, as "
+            "in aeon and sktime, pass `x.swapaxes(1, 2)`.",
+            stacklevel=3,
+        )
 
 
 def _labels_of(y: Any, x: Sequences) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What `ReCA` and `ReCAClassifier` share: scikit-learn's conventions around a fitted model."""
 
 from abc import ABC, abstractmethod
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from cagpu.reservoir.fitted import Fitted
 from cagpu.reservoir.parameters import require_bits
 from cagpu.reservoir.sequences import Sequences, is_list_of_sequences
 from cagpu.reservoir.targets import TargetForm
+from cagpu.seeds import Seed
 
 
 def _may_have_classes(estimator: "Estimator") -> bool:
@@ -31,6 +33,7 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
 
     stored_as: ClassVar[str]
     """The public class, as a file names it."""
+    seed: Seed
 
     # scikit-learn takes every argument for metadata unless it is called X.
     __metadata_request__fit: ClassVar = {"x": UNUSED}
@@ -129,6 +132,8 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = []
+        # Without a whole number for a seed, each fit draws another ring.
+        tags.non_deterministic = not isinstance(self.seed, Integral)
         return tags
 
     @abstractmethod

@@ -26,8 +26,8 @@ from cagpu.reservoir.targets import TargetForm
 from cagpu.rules.rule import Rule
 from cagpu.rules.storing import describe, restore
 
-VERSION = 3
-"""Files before version 3 hold a `ReCA` of layers, and name neither that nor their columns."""
+VERSION = 2
+"""A file that names no estimator, as in version 1, holds a `ReCA` of layers."""
 Arrays = dict[str, np.ndarray]
 
 
