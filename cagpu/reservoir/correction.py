@@ -15,23 +15,29 @@ from cagpu_backends.protocol import Array
 _RIDGES = Ridges([10.0**exponent for exponent in range(-5, 5)], stop_early=True)
 # Fewer held-out steps cannot show that the ring helps.
 _LEAST_HELD_OUT = 5
+# A ring has found a law if it leaves under this share of the squared residuals, unless lags alone
+# leave under the second share of the ring's squared error.
+_UNEXPLAINED = 1e-2
+_LINEAR = 1e-4
 # A backend's `chunk_cells` over the features of a chunk. More repay a pass over the Gram matrix.
 _CHUNK_SHARE = 16
 
 
 def fit_correction(
     x: Sequences,
+    *,
     features_at: Callable[[np.ndarray], Array],
     width: int,
     is_used: np.ndarray,
     residuals: np.ndarray,
+    misses_to_beat: np.ndarray,
     ridges: Ridges | None,
 ) -> Readout:
     """Learn `residuals[step, output]` where `is_used`, from `width` features at each step of `x`.
 
-    With `ridges`, the result is used in any case. Without, each output that it does not help on
-    held-out steps gets weights of 0. If that is all of them, the ridge is infinite. The errors then
-    include that of an infinite ridge, which is the linear model's own.
+    With `ridges`, the result is used in any case. Without, it must do clearly better on held-out
+    steps than `misses_to_beat[step, output]`, whose error is listed as that of an infinite ridge.
+    An output for which it does not gets weights of 0. If that is all, the ridge is infinite.
     """
     # In these units all outputs count alike when a ridge is chosen.
     units = np.sqrt(np.square(residuals[is_used]).mean(axis=0)) + np.finfo(float).tiny
@@ -51,10 +57,12 @@ def fit_correction(
     errors = {ridge: float(trial.errors @ np.square(units)) for ridge, trial in trials.items()}
     is_helped = np.ones(len(units), bool)
     if not ridges:
-        errors[math.inf] = float(np.square(residuals[is_held_out]).sum() / held_count)
-        before = data.targets[is_held_out]
-        after = before - data.predictions(is_held_out, to_numpy(trials[best].weights))
-        is_helped = _is_clearly_smaller(np.square(after), np.square(before))
+        errors[math.inf] = float(np.square(misses_to_beat[is_held_out]).sum() / held_count)
+        predictions = data.predictions(is_held_out, to_numpy(trials[best].weights))
+        before = np.square(data.targets[is_held_out])
+        after = np.square(data.targets[is_held_out] - predictions)
+        rival = np.square(misses_to_beat[is_held_out] / units)
+        is_helped = _is_clearly_smaller(after, rival) | _has_found_a_law(before, after, rival)
     if not is_helped.any():
         return Readout(nothing, math.inf, errors)
     training.merge(held_out)
@@ -72,6 +80,16 @@ def _is_clearly_smaller(after: np.ndarray, before: np.ndarray) -> np.ndarray:
     gain, error = gains.mean(axis=0), before.mean(axis=0)
     is_steady = gain > chance * gains.std(axis=0)
     return gain > error * np.where(is_steady, chance, chance + 0.5)
+
+
+def _has_found_a_law(before: np.ndarray, after: np.ndarray, rival: np.ndarray) -> np.ndarray:
+    """For squared errors `[step, output]`, the outputs that the ring predicts almost exactly.
+
+    Lags alone can match that for one step of any smooth series, by extrapolating its curve, but
+    only the ring holds over a forecast. If they do far better still, the law is a linear one.
+    """
+    error = after.mean(axis=0)
+    return (error < _UNEXPLAINED * before.mean(axis=0)) & (rival.mean(axis=0) > _LINEAR * error)
 
 
 class _Data:

@@ -11,6 +11,7 @@ The last three follow a series that wanders out of its training range. Generalis
 (GCV) gives the ridges and the weights, from sums over the data alone.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -21,6 +22,9 @@ from cagpu.reservoir.sequences import Sequences
 
 # The ridges that are tried, over the mean eigenvalue of the predictors' Gram matrix.
 _RELATIVE_RIDGES = np.logspace(-10, 2, 25)
+# Smaller ridges give a smooth series weights in the hundreds. Those would magnify a ring's errors
+# at each step of a forecast, until it blew up.
+_GENTLE_RIDGES = np.logspace(-2, 2, 9)
 # How much of its weight a value keeps with each step of age, in exponential smoothing.
 _DECAYS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9)
 # The first model's share where all four fit alike, if each other has 1. A shift of level after the
@@ -67,28 +71,40 @@ class _Candidate(NamedTuple):
     errors: np.ndarray
 
 
+class LinearModels(NamedTuple):
+    """Weights `[lag * channel, output]`, with the intercepts as a last row."""
+
+    alone: np.ndarray
+    """The best model, for where no ring is used."""
+    under_ring: np.ndarray
+    """A model with small weights, which leaves the fine detail to a ring."""
+
+
 def fit_lags(
     lags: Lags, count: int, x: Sequences, steps: np.ndarray, targets: np.ndarray
-) -> np.ndarray:
-    """Learn `targets[step, output]` at some `steps`, from the latest `count` inputs.
-
-    Return the weights `[lag * channel, output]`, with the intercepts as a last row.
-    """
+) -> LinearModels:
+    """Learn `targets[step, output]` at some `steps`, from the latest `count` inputs."""
     sums = _Sums(lags, count, x, steps, targets)
-    size = count * x.channels
     no_change = sums.nearest_no_change(lags)
     smoothing = sums.best_smoothing(no_change, x.channels)
-    differences = (np.eye(size) - np.eye(size, k=-x.channels))[:, : size - x.channels]
-    candidates = [
-        sums.ridge(basis=np.eye(size), prior=np.zeros_like(no_change.weights[:-1])),
-        sums.ridge(basis=differences, prior=smoothing.weights[:-1]),
-        no_change,
-        smoothing,
-    ]
 
+    size = count * x.channels
+    differences = (np.eye(size) - np.eye(size, k=-x.channels))[:, : size - x.channels]
+    grids = [_RELATIVE_RIDGES, _GENTLE_RIDGES]
+    on_lags = sums.ridge(np.eye(size), prior=np.zeros((size, targets.shape[1])), grids=grids)
+    on_differences = sums.ridge(differences, prior=smoothing.weights[:-1], grids=grids)
+    alone, under_ring = (
+        _weighted_mean([*regressions, no_change, smoothing], sums)
+        for regressions in zip(on_lags, on_differences, strict=True)
+    )
+    return LinearModels(alone, under_ring)
+
+
+def _weighted_mean(candidates: list[_Candidate], sums: "_Sums") -> np.ndarray:
+    """Mix the weights of the four models, in the order in which this module lists them."""
     # A model's share falls by e for each 1/sqrt(n) of log error, which is about its noise.
     errors = np.array([each.errors for each in candidates]).clip(sums.rounding)
-    shares = (errors.min(axis=0) / errors) ** np.sqrt(len(steps))
+    shares = (errors.min(axis=0) / errors) ** np.sqrt(sums.samples)
     shares[0] *= _TRUST_IN_THE_MEAN
     shares /= shares.sum(axis=0)
     return np.einsum("mo,mwo->wo", shares, [each.weights for each in candidates])
@@ -158,8 +174,13 @@ class _Sums:
         """For each output, the sum of the squares of `Y - L @ weights`, multiplied out."""
         return self.squares + (weights * (self.gram @ weights - 2 * self.cross)).sum(axis=0)
 
-    def ridge(self, basis: np.ndarray, prior: np.ndarray) -> _Candidate:
-        """The model `prior + basis @ w`, with each output's ridge on `w` chosen by GCV."""
+    def ridge(
+        self, basis: np.ndarray, prior: np.ndarray, grids: list[np.ndarray]
+    ) -> Iterator[_Candidate]:
+        """Yield a model `prior + basis @ w` for each grid of relative ridges on `w`.
+
+        Each output takes the ridge of the grid that GCV prefers.
+        """
         cross = self.cross - self.gram @ prior
         squares = self._squares_left_by(prior)
         values, vectors = np.linalg.eigh(basis.T @ self.gram @ basis)
@@ -168,12 +189,13 @@ class _Sums:
         projections = directions.T @ cross
 
         unit = max(values.sum() / max(len(values), 1), 1e-6)
-        inverses = 1 / (values + unit * _RELATIVE_RIDGES[:, None])  # [ridge, direction]
-        explained = (inverses * (2 - values * inverses)) @ np.square(projections)
-        residuals = ((squares - explained) / self.samples).clip(self.rounding)
-        freedom = 1 - (1 + inverses @ values) / self.samples
-        errors = residuals / np.square(freedom.clip(_LEAST_FREEDOM))[:, None]  # [ridge, output]
+        for grid in grids:
+            inverses = 1 / (values + unit * grid[:, None])  # [ridge, direction]
+            explained = (inverses * (2 - values * inverses)) @ np.square(projections)
+            residuals = ((squares - explained) / self.samples).clip(self.rounding)
+            freedom = 1 - (1 + inverses @ values) / self.samples
+            errors = residuals / np.square(freedom.clip(_LEAST_FREEDOM))[:, None]  # [ridge, output]
 
-        weights = prior + directions @ (inverses[errors.argmin(axis=0)].T * projections)
-        intercepts = self.target_means - self.means @ weights
-        return _Candidate(np.vstack([weights, intercepts]), errors.min(axis=0))
+            weights = prior + directions @ (inverses[errors.argmin(axis=0)].T * projections)
+            intercepts = self.target_means - self.means @ weights
+            yield _Candidate(np.vstack([weights, intercepts]), errors.min(axis=0))

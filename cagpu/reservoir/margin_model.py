@@ -94,14 +94,23 @@ class MarginModel(Fitted):
         is_used = self._without_cold_starts(x, is_known=~np.isnan(targets[:, 0]))
         steps = np.flatnonzero(is_used)
         linear = fit_lags(self.lags, self.lag_count, x, steps, targets)
-        residuals = targets.copy()
+        residuals, misses_to_beat = targets.copy(), targets.copy()
         for chunk in self._chunks(backend_of(), steps):
-            residuals[chunk] -= self._from_lags(x, chunk, linear)
+            residuals[chunk] -= self._from_lags(x, chunk, linear.under_ring)
+            misses_to_beat[chunk] -= self._from_lags(x, chunk, linear.alone)
 
-        features_at = partial(self._ring_features, x)
-        correction = fit_correction(x, features_at, self.width, is_used, residuals, ridges)
+        correction = fit_correction(
+            x,
+            features_at=partial(self._ring_features, x),
+            width=self.width,
+            is_used=is_used,
+            residuals=residuals,
+            misses_to_beat=misses_to_beat,
+            ridges=ridges,
+        )
         of_ring, intercepts = correction.weights[:-1], correction.weights[-1]
-        weights = np.vstack([of_ring, linear[:-1], linear[-1] + intercepts])
+        of_lags = np.where(of_ring.any(axis=0), linear.under_ring, linear.alone)
+        weights = np.vstack([of_ring, of_lags[:-1], of_lags[-1] + intercepts])
         return replace(correction, weights=weights)
 
     def _without_cold_starts(self, x: Sequences, is_known: np.ndarray) -> np.ndarray:

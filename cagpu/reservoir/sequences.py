@@ -167,12 +167,24 @@ def _converted(part: Any) -> np.ndarray:
     if issparse(part):
         raise TypeError("x is a sparse matrix, but every step needs a value. Pass `x.toarray()`.")
     if hasattr(part, "iloc"):  # from pandas, whose columns may differ in type and have NA
+        _refuse_dates(part)
         part = part.to_numpy(float, na_value=np.nan)
     part = computed(part)
     if isinstance(part, np.ndarray) and (part.dtype.kind in "Oc" or part.shape[1:] == (0,)):
         # scikit-learn turns objects into numbers, and refuses the others in its usual words.
         part = check_array(part, ensure_2d=part.ndim > 1, allow_nd=True, ensure_all_finite=False)
     return moved_to(backend_of(), part, "x")
+
+
+def _refuse_dates(table: Any) -> None:
+    """pandas would turn a column of dates into numbers, which would pass for a channel."""
+    types = table.dtypes.items() if table.ndim == 2 else [(table.name, table.dtype)]
+    for name, dtype in types:
+        if dtype.kind == "M":
+            raise TypeError(
+                f"x has dates in its column {name!r}, but must hold numbers. Make that column the "
+                "index, or leave it out."
+            )
 
 
 def _with_channels(batch: np.ndarray) -> np.ndarray:
