@@ -138,8 +138,8 @@ class PooledModel(Fitted):
         batches = self._features_of(x, np.arange(len(x.lengths)))
         with backend.precise():
             weights, intercepts = map(backend.asarray, np.split(self.readout.weights, [-1]))
-            sums = _in_order(backend, ((batch, features @ weights) for batch, features in batches))
-            return sums + intercepts
+            sums = ((batch, features.astype(float) @ weights) for batch, features in batches)
+            return _in_order(backend, sums) + intercepts
 
     def start(self, backend: Backend) -> Advance:
         pieces = []

@@ -12,6 +12,7 @@ from cagpu.reservoir.logic import Logic
 from cagpu.reservoir.sequences import Sequences
 from cagpu.reservoir.taps import Taps
 from cagpu_backends.layout import WORD, ceil_div
+from cagpu_backends.program import Program
 from cagpu_backends.protocol import Array, Backend
 
 _COUNT_MASK = (1 << programs.COUNT_BITS) - 1
@@ -74,22 +75,20 @@ class PooledRing:
         shape = (cells, terms * sequences)
         scalars = backend.scalars([terms * sequences, int(times[0]) * sequences])
 
-        halves = 2 * times[:, None] // lengths  # 2 or more after the end of a sequence
-        is_in_half = np.stack([halves == 0, halves == 1]).reshape(2, WORD, -1)
-        is_in_half = is_in_half[:, ::-1].copy()  # the earliest steps are in the top bits
-        masks = backend.pack(backend.asarray(is_in_half.view(np.uint8)), axis=1, planes=1).ravel()
-        after_encoding, after_step = backend.asarray(self._neighbours)
+        masks = _masks_of_halves(backend, times, lengths)
+        neighbours, later_neighbours = backend.asarray(self._neighbours)
 
-        words = backend.map_rows(programs.encoding(), shape, encoder_tables, scalars, WORD, base=2)
+        def counted(program: Program, *tables: Array) -> Array:
+            return backend.map_rows(program, (cells, sequences), [*tables, masks], scalars, terms)
+
+        encoding, stepping = programs.encoding(), programs.stepping(self.logic)
+        words = backend.map_rows(encoding, shape, encoder_tables, scalars, WORD, base=2).ravel()
         counts = []
-        for generation in range(1, self.generations + 1):
-            stepping = programs.stepping(self.logic)
-            neighbours = after_encoding if generation == 1 else after_step
-            words = backend.map_rows(stepping, shape, [words.ravel(), neighbours], scalars)
-            counting = programs.counting(by_halves=generation == self.generations)
-            tables = [words.ravel(), masks]
-            counts.append(backend.map_rows(counting, (cells, sequences), tables, scalars, terms))
-        both_halves = counts.pop()
+        for _ in range(self.generations - 1):
+            words = backend.map_rows(stepping, shape, [words, neighbours], scalars).ravel()
+            neighbours = later_neighbours
+            counts.append(counted(programs.counting(), words))
+        both_halves = counted(programs.stepping_and_counting(self.logic), words, neighbours)
         counts += [both_halves & _COUNT_MASK, both_halves >> programs.COUNT_BITS]
         # A CPU turns signed numbers into floats far faster.
         return backend.xp.concatenate(counts).view(np.int32).astype(np.float32)
@@ -106,3 +105,12 @@ class PooledRing:
         on_ring = np.add.outer(np.arange(cells), self.logic.offsets).ravel() % cells
         row_of_cell = np.argsort(self._encoding_order)
         return np.array([row_of_cell[on_ring], on_ring], np.uint32)
+
+
+def _masks_of_halves(backend: Backend, times: np.ndarray, lengths: np.ndarray) -> Array:
+    """Words like those of one cell, whose bits are 1 in the first halves; then in the second."""
+    by_bit = times.reshape(WORD, -1, 1)[::-1]  # the earliest steps are in the top bits
+    is_first = 2 * by_bit < lengths
+    is_second = (by_bit < lengths) & ~is_first
+    bits = np.stack([is_first, is_second]).reshape(2, WORD, -1).view(np.uint8)
+    return backend.pack(backend.asarray(bits), axis=1, planes=1).ravel()

@@ -1,4 +1,4 @@
-"""The three programs of a pooled ring, for the row driver: encode, step and count.
+"""The programs of a pooled ring, for the row driver: encode, step and count.
 
 A row of their matrices is a cell. A word holds that cell at 32 steps of one sequence, which are
 spread evenly over a slice of time. With `W` words for each of `S` sequences, the word in column
@@ -40,27 +40,45 @@ def encoding() -> Program:
 def stepping(logic: Logic) -> Program:
     """One generation. Table 0 has the words, and table 1 the rows of each cell's neighbours."""
     tracer = Tracer(ndim=1)
+    return tracer.finish([_next_word(tracer, logic)])
+
+
+@cache
+def counting() -> Program:
+    """The ones of a word of table 0 that lie within its sequence.
+
+    Table 1 has a row of masks for each half of the sequences.
+    """
+    tracer = Tracer(ndim=1)
+    word = tracer.read(Table(0, 4), tracer.step() * tracer.scalar(0))
+    first, second = _halves(tracer, Table(1, 4))
+    return tracer.finish([_population_count(word & (first | second))])
+
+
+@lru_cache(maxsize=64)
+def stepping_and_counting(logic: Logic) -> Program:
+    """The ones of the last generation, which is never stored, in each half of a sequence.
+
+    Tables 0 and 1 are as for `stepping`, and table 2 has the masks. The count of the first half is
+    in the low bits.
+    """
+    tracer = Tracer(ndim=1)
+    word = _next_word(tracer, logic)
+    first, second = (_population_count(word & mask) for mask in _halves(tracer, Table(2, 4)))
+    return tracer.finish([first | (second << COUNT_BITS)])
+
+
+def _next_word(tracer: Tracer, logic: Logic) -> Wire:
     words, neighbours = Table(0, 4), Table(1, 4)
     count = len(logic.offsets)
     rows = [tracer.gather(neighbours, count * tracer.step() + i) for i in range(count)]
     cells = [tracer.read(words, row * tracer.scalar(0)) for row in rows]
-    return tracer.finish([logic.on_words(tracer, cells)])
+    return logic.on_words(tracer, cells)
 
 
-@cache
-def counting(*, by_halves: bool) -> Program:
-    """The ones of a word of table 0 that lie within its sequence, or within each half of that.
-
-    Table 1 has a row of masks for each half. The count of the first half is in the low bits.
-    """
-    tracer = Tracer(ndim=1)
-    words, masks = Table(0, 4), Table(1, 4)
-    word = tracer.read(words, tracer.step() * tracer.scalar(0))
-    first, second = tracer.read(masks), tracer.read(masks, tracer.scalar(0))
-    if not by_halves:
-        return tracer.finish([_population_count(word & (first | second))])
-    in_second = _population_count(word & second) << COUNT_BITS
-    return tracer.finish([_population_count(word & first) | in_second])
+def _halves(tracer: Tracer, masks: Table) -> tuple[Wire, Wire]:
+    """The bits of a word that are in the first half of its sequence, and those in the second."""
+    return tracer.read(masks), tracer.read(masks, tracer.scalar(0))
 
 
 def _population_count(word: Wire) -> Wire:
