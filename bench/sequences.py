@@ -1,6 +1,6 @@
 """Classifying whole sequences: `ReCAClassifier` beside MiniRocket and simpler models.
 
-It needs aeon. CAGPU_UCR names a folder of the UCR archive (Dau and others, 2018), with files such as
+It needs aeon. CAGPU_UCR names a folder of the UCR archive, with files such as
 `Adiac/Adiac_TRAIN.tsv`. Without it, only the sets that come with aeon and scikit-learn are run.
 """
 
@@ -37,6 +37,11 @@ HELD_OUT = """
     MoteStrain OliveOil PhalangesOutlinesCorrect PowerCons ProximalPhalanxOutlineAgeGroup
     ProximalPhalanxOutlineCorrect ProximalPhalanxTW ShapeletSim SonyAIBORobotSurface1
     SonyAIBORobotSurface2 SwedishLeaf TwoLeadECG Wine
+"""
+# Larger sets, which were added once the design was fixed.
+LARGER = """
+    EOGHorizontalSignal EOGVerticalSignal Haptics LargeKitchenAppliances PigAirwayPressure
+    PigArtPressure PigCVP RefrigerationDevices ScreenType ShapesAll SmallKitchenAppliances
 """
 SEEDS = range(3)
 
@@ -160,9 +165,10 @@ def reservoir_sequences(backend):
     if not os.environ.get("CAGPU_UCR"):
         return
     folder = Path(os.environ["CAGPU_UCR"])
-    for title, names in ("Held out", HELD_OUT), ("Used for the design", DESIGN):
+    for title, names in ("Held out", HELD_OUT), ("Larger", LARGER), ("For the design", DESIGN):
         sets = {name: read_ucr(folder, name) for name in names.split()}
         by_set = {name: compare(data, backend) for name, data in sets.items()}
         summarise(title, by_set)
         is_even = {name: len(set(map(len, data[0]))) == 1 for name, data in sets.items()}
-        summarise(f"{title}, of one length", {n: by_set[n] for n in by_set if is_even[n]})
+        if not all(is_even.values()):
+            summarise(f"{title}, of one length", {n: by_set[n] for n in by_set if is_even[n]})

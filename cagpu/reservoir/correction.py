@@ -7,12 +7,23 @@ import numpy as np
 
 from cagpu.arrays import to_numpy
 from cagpu.reservoir.passes import chunks_of
-from cagpu.reservoir.readout import Readout, RealPrimal, Ridges, apply_weights, try_ridges
+from cagpu.reservoir.readout import (
+    Readout,
+    RealPrimal,
+    Ridges,
+    Trial,
+    apply_weights,
+    try_ridge,
+    try_ridges,
+)
 from cagpu.reservoir.sequences import Sequences
 from cagpu.reservoir.training import hold_out_a_fifth
 from cagpu_backends.protocol import Array
 
-_RIDGES = Ridges([10.0**exponent for exponent in range(-5, 5)], stop_early=True)
+# The search for a ridge starts at the first, and goes up or down through the others.
+_FIRST_RIDGE = 10.0
+_LARGER_RIDGES = (100.0, 1e3, 1e4)
+_SMALLER_RIDGES = (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5)
 # Fewer held-out steps cannot show that the ring helps.
 _LEAST_HELD_OUT = 5
 # A ring has found a law if it leaves under this share of the squared residuals, unless lags alone
@@ -52,7 +63,7 @@ def fit_correction(
         return Readout(nothing, math.inf, errors={})
 
     training, held_out = data.sums(is_used & ~is_held_out), data.sums(is_held_out)
-    trials = try_ridges(training, held_out, ridges or _RIDGES)
+    trials = try_ridges(training, held_out, ridges) if ridges else _descend(training, held_out)
     best = min(trials, key=lambda ridge: trials[ridge].errors.sum())
     errors = {ridge: float(trial.errors @ np.square(units)) for ridge, trial in trials.items()}
     is_helped = np.ones(len(units), bool)
@@ -67,6 +78,21 @@ def fit_correction(
         return Readout(nothing, math.inf, errors)
     training.merge(held_out)
     return Readout(to_numpy(training.solve(best)) * is_helped * units, best, errors)
+
+
+def _descend(training: RealPrimal, held_out: RealPrimal) -> dict[float, Trial]:
+    """Try ridges for as long as the held-out error falls. Each costs a Cholesky factorisation."""
+    trials = {_FIRST_RIDGE: try_ridge(training, held_out, _FIRST_RIDGE)}
+    best = _FIRST_RIDGE
+    for ridges in (_LARGER_RIDGES, _SMALLER_RIDGES):
+        for ridge in ridges:
+            trials[ridge] = try_ridge(training, held_out, ridge)
+            if trials[ridge].errors.sum() >= trials[best].errors.sum():
+                break
+            best = ridge
+        if best != _FIRST_RIDGE:
+            break
+    return trials
 
 
 def _is_clearly_smaller(after: np.ndarray, before: np.ndarray) -> np.ndarray:

@@ -244,13 +244,18 @@ class Trial(NamedTuple):
     errors: np.ndarray
 
 
+def try_ridge(training: Samples, held_out: Samples, ridge: float) -> Trial:
+    """Solve with one ridge, and judge it on the held-out samples."""
+    weights = training.solve(ridge)
+    return Trial(weights, held_out.squared_errors(weights) / held_out.samples)
+
+
 def try_ridges(training: Samples, held_out: Samples, ridges: Ridges) -> dict[float, Trial]:
-    """Solve with one ridge after another, and judge each on the held-out samples."""
+    """As `try_ridge`, for one after another."""
     trials = {}
     totals = []
     for ridge in sorted(ridges.candidates, reverse=True):
-        weights = training.solve(ridge)
-        trials[ridge] = Trial(weights, held_out.squared_errors(weights) / held_out.samples)
+        trials[ridge] = try_ridge(training, held_out, ridge)
         totals.append(trials[ridge].errors.sum())
         if ridges.stop_early and min(totals[-2:]) > min(totals):
             break

@@ -16,7 +16,12 @@ from cagpu_backends.xla.loops import has_accelerator
 
 @partial(jax.jit, static_argnums=(0, 1, 4, 5))
 def map_rows(
-    program: Program, shape: tuple[int, int], tables: Sequence[Array], scalars: Array, terms: int, base: int
+    program: Program,
+    shape: tuple[int, int],
+    tables: Sequence[Array],
+    scalars: Array,
+    terms: int,
+    base: int,
 ) -> Array:
     """See `Backend.map_rows`."""
     height, width = shape
