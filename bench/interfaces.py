@@ -53,7 +53,7 @@ def calls(host, backend, folder):
     other, sim = ca.evolve(grid, RULE), ca.Simulation(grid, RULE)
     after, frames, chance = plain_step(host), ca.history(grid, RULE, 8), np.random.default_rng(0)
     series = ca.asarray(chance.random(host.size // 50 + 20), backend)
-    model = ca.ReCA(90, 2, 8, seed=0)
+    model = ca.ReCA(90, 2, 8, encoder="lagged", seed=0)
 
     def pairs():
         return [plain_entropy(host, np.roll(host, 1, axis)) for axis in (0, 1)], plain_entropy(host)

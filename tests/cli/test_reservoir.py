@@ -55,7 +55,7 @@ def test_columns_and_a_horizon_are_fitted_and_then_scored_without_a_refit(cagpu,
     facts = cagpu(f"{line} --model m.npz")
     assert (facts["columns"], facts["targets"], facts["steps"]) == (["temp"], ["rain"], 300)
     saved = Path("m.npz").read_bytes()
-    model = ca.ReCA(90, 2, 4, seed=0).fit(train[["temp"]], train[["rain"]].shift(-2), 20)
+    model = ca.ReCA(None, 2, 4, seed=0).fit(train[["temp"]], train[["rain"]].shift(-2), 20)
     predictions = model.predict(test[["temp"]])
     expected = r2_score(test.rain[22:], predictions[20:-2])
     assert expected > 0.9
@@ -140,7 +140,7 @@ def test_two_files_are_paired_by_their_dates(cagpu, refusal, weather):
     targets.to_csv("y.csv", index=False, date_format="%d/%m/%Y")
     targets[["rain"]][::-1].to_csv("undated.csv", index=False)
     targets.assign(date=targets.date + pd.Timedelta(days=1)).to_csv("later.csv", index=False)
-    model = ca.ReCA(90, 2, 4, seed=0).fit(train[["temp"]], train[["rain"]])
+    model = ca.ReCA(None, 2, 4, seed=0).fit(train[["temp"]], train[["rain"]])
     expected = r2_score(train.rain, model.predict(train[["temp"]]))
     assert cagpu("reservoir x.csv y.csv --size 2x4")["training_score"] == pytest.approx(expected)
     assert "undated.csv has no dates" in refusal("reservoir x.csv undated.csv")

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -17,17 +19,21 @@ def assert_tensor_equals(result, expected):
     np.testing.assert_array_equal(result.numpy(), expected, strict=True)
 
 
-@pytest.mark.parametrize("method", ["predict", "decision_function", "transform"])
+@pytest.mark.parametrize("layers", [1, 2], ids=["margins or pooled", "lagged"])
 @pytest.mark.parametrize(
     "y",
     [REAL, REAL[..., 0], REAL[:, 0], np.array([3, 7, 3]), np.array([True, False, True])],
     ids=["steps", "flat", "sequences", "labels", "flags"],
 )
-def test_tensors_give_tensors(method, y):
-    expected = getattr(small(layers=2).fit(REAL, y), method)
-    y = torch.tensor(y, requires_grad=y.dtype.kind == "f")
-    actual = getattr(small(layers=2).fit(tensor(REAL), y), method)
-    for x in (REAL, REAL[0]):
+def test_tensors_give_tensors(layers, y):
+    from_arrays = small(layers=layers).fit(REAL, y)
+    are_numbers = y.dtype.kind == "f"
+    from_tensors = small(layers=layers).fit(
+        tensor(REAL), torch.tensor(y, requires_grad=are_numbers)
+    )
+    methods = ["predict", "transform"] + ([] if are_numbers else ["decision_function"])
+    for method, x in itertools.product(methods, (REAL, REAL[0])):
+        actual, expected = getattr(from_tensors, method), getattr(from_arrays, method)
         assert_tensor_equals(actual(tensor(x)), expected(x))
         assert isinstance(actual(x), np.ndarray)
 
