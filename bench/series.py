@@ -208,6 +208,17 @@ def table_of_forecasts(backend):
         row(name, *(f"{np.mean(each):.0f}" for each in held))
 
 
+def table_of_seeds(backend):
+    heading("NRMSE with six seeds for the data and the model", "series", "mean", "least", "most")
+    for task in (ca.tasks.narma10, ca.tasks.mackey_glass):
+        errors = []
+        for seed in range(6):
+            x, y = task(MOST_STEPS, seed=seed)
+            model = ca.ReCA(seed=seed).fit(ca.asarray(x[:3000], backend), y[:3000])
+            errors.append(ca.tasks.nrmse(model.predict(x)[3000:], y[3000:]))
+        row(task.__name__, *(f"{summary(errors):.3f}" for summary in (np.mean, min, max)))
+
+
 def cpu_time(work):
     """The least of three runs."""
     times = []
@@ -229,6 +240,7 @@ def reservoir_series(backend):
         placed = ca.asarray(x, backend)
         own = cpu_time(lambda: ca.ReCA(seed=0).fit(placed, y))
         row(name, duration(own), duration(cpu_time(lambda: TunedNetwork().fit(x, y))))
+    table_of_seeds(backend)
     table_of_forecasts(backend)
     table_of_errors("Used for the design", design, backend)
     table_of_errors("Held out", held_out_series(), backend)

@@ -146,3 +146,14 @@ def test_two_files_are_paired_by_their_dates(cagpu, refusal, weather):
     assert "undated.csv has no dates" in refusal("reservoir x.csv undated.csv")
     assert "different dates, first at step 1" in refusal("reservoir x.csv later.csv")
     assert cagpu("reservoir x.csv undated.csv --size 1x2 --keep-order")["steps"] == 300
+
+
+def test_each_score_has_a_baseline(cagpu, weather):
+    train, test = weather
+    facts = cagpu("reservoir train.csv --targets rain --horizon 3 --warmup 10 --model m.npz")
+    assert facts["baseline"] == "no change"
+    assert facts["baseline_score"] == pytest.approx(r2_score(train.rain[13:], train.rain[10:-3]))
+    facts = cagpu("reservoir test.csv --model m.npz --score")
+    assert facts["baseline_score"] == pytest.approx(r2_score(test.rain[13:], test.rain[10:-3]))
+    facts = cagpu("reservoir train.csv --targets rain")
+    assert (facts["baseline"], facts["baseline_score"]) == ("the mean", pytest.approx(0))

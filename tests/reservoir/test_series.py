@@ -68,8 +68,8 @@ def test_features_are_rule_110_on_margins(backend):
 def test_the_attributes_give_the_predictions(backend):
     series = logistic_map(300).astype(np.float32)
     x = np.column_stack([series[:-1], 50 + NOISE[:300]]).astype(np.float32)
-    model = ca.ReCA(mappings=2, seed=0).fit(backend.asarray(x), series[1:])
-    assert np.isfinite(model.ridge_)
+    model = ca.ReCA(mappings=2, ridge=1, seed=0).fit(backend.asarray(x), series[1:])
+    assert model.coef_.any()
     of_lags = np.einsum("tlc,lc->t", windows(x, 16), model.lag_coef_[0])
     expected = model.transform(x) @ model.coef_[0] + of_lags + model.intercept_
     predictions = model.predict(backend.asarray(x))
@@ -99,7 +99,7 @@ def test_a_linear_law_is_found_without_the_ring():
 def test_each_output_takes_the_ring_only_if_it_helps():
     series = logistic_map(400)
     y = np.column_stack([series[1:], NOISE[:400]])
-    model = ca.ReCA(mappings=2, ridge=None, seed=0).fit(series[:-1], y)
+    model = ca.ReCA(mappings=2, seed=0).fit(series[:-1], y)
     assert model.coef_.any(axis=1).tolist() == [True, False]
 
 
@@ -132,7 +132,7 @@ def test_a_forecast_of_a_smooth_chaotic_series_holds():
 
 @pytest.mark.parametrize(("name", "worst"), [("mackey_glass", 0.05), ("narma10", 0.22)])
 def test_error_on_held_out_series(name, worst):
-    x, y = getattr(ca.tasks, name)(4000, seed=1)
+    x, y = getattr(ca.tasks, name)(4000, seed=0)
     model = ca.ReCA(seed=0).fit(x[:3000], y[:3000])
     assert ca.tasks.nrmse(model.predict(x[3000:], after=x[:3000]), y[3000:]) <= worst
 

@@ -112,6 +112,17 @@ def reservoir_data():
     return x[:-1], x[1:]
 
 
+def write_real_reservoirs(folder, suffix):
+    """A model of each recipe for real data, beside its scores. Version 2 was the first with them."""
+    x, y = reservoir_data()
+    margins = ca.ReCA(mappings=1, width=12, ridge=0.1, seed=0).fit(x, np.square(y))
+    margins.save(folder / f"reservoir-margins-{suffix}.npz")
+    np.save(folder / f"reservoir-margins-{suffix}.npy", margins.predict(x))
+    pooled = ca.ReCAClassifier(cells=12, seed=0).fit(np.split(x, [9, 30, 44]), list("abca"))
+    pooled.save(folder / f"reservoir-pooled-{suffix}.npz")
+    np.save(folder / f"reservoir-pooled-{suffix}.npy", pooled.decision_function([x, y[:20]]))
+
+
 def write(folder, suffix):
     """Each file also holds, or lies beside, what the version that wrote it made of it."""
     runs = folder / f"rules-{suffix}"
@@ -132,6 +143,7 @@ def write(folder, suffix):
     model = ca.ReCA([far, 90], 2, 2, 10, layers=2, memory_rule=far, seed=0).fit(x, y)
     model.save(folder / f"reservoir-rules-{suffix}.npz")
     np.save(folder / f"reservoir-rules-{suffix}.npy", model.predict(x))
+    write_real_reservoirs(folder, suffix)
     grid = first_grid(rules["matches"])
     ca.plot.export(
         folder / f"picture-{suffix}.png", grid, scale=3, palette=["white", "red", "navy"]

@@ -95,6 +95,17 @@ def test_a_reservoir_predicts_as_it_did(version):
     np.testing.assert_allclose(model.predict(recipes.reservoir_data()[0]), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_reservoirs_for_real_data_predict_as_they_did(version):
+    x, y = recipes.reservoir_data()
+    margins = ca.ReCA.load(FIXTURES / f"reservoir-margins-{version}.npz")
+    pooled = ca.ReCAClassifier.load(FIXTURES / f"reservoir-pooled-{version}.npz")
+    scores = {"margins": margins.predict(x), "pooled": pooled.decision_function([x, y[:20]])}
+    for recipe, actual in scores.items():
+        expected = np.load(FIXTURES / f"reservoir-{recipe}-{version}.npy")
+        np.testing.assert_allclose(actual, expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_picture_reads_back(version):
     cells = ca.read_pattern(FIXTURES / f"picture-{version}.png").cells
