@@ -4,7 +4,7 @@ import pytest
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 import cagpu as ca
 from tests.reservoir.test_classifier import bumps
@@ -19,12 +19,15 @@ X, Y = bumps(30, seed=0, length=60)
 TABLE = pd.DataFrame({"wind": X[0], "rain": X[1]})
 
 
-@parametrize_with_checks(
-    [ca.ReCA(seed=0), ca.ReCAClassifier(seed=0)],
-    expected_failed_checks=lambda model: {} if is_classifier(model) else NOT_FOR_SERIES,
+@pytest.mark.parametrize(
+    ("model", "exempt"),
+    [(ca.ReCA(seed=0), NOT_FOR_SERIES), (ca.ReCAClassifier(seed=0), {})],
+    ids=["ReCA", "ReCAClassifier"],
 )
-def test_scikit_learns_own_checks(estimator, check):
-    check(estimator)
+def test_scikit_learns_own_checks(model, exempt):
+    results = check_estimator(model, expected_failed_checks=exempt, on_skip=None)
+    failed = {each["check_name"] for each in results if each["status"] == "xfail"}
+    assert failed == set(exempt)
 
 
 def test_folds_of_sorted_classes_are_stratified():
