@@ -91,7 +91,6 @@ def reservoir_speed(backend):
     heading("A million steps", "input", "fit", "peak memory beyond the input")
     narma = ca.tasks.narma10(10**6, seed=0)
     for name, (x, y), model in (
-        ("real, margins", narma, ca.ReCA(seed=0)),
         ("real, lagged, (2, 32)", narma, ca.ReCA(90, 2, 32, encoder="lagged", seed=0)),
         ("bits, (8, 8)", ca.tasks.temporal_density(10**6, 1, 3, seed=0), ca.ReCA(240, seed=0)),
     ):

@@ -8,8 +8,8 @@ import numpy as np
 from cagpu.arrays import asarray, check_int, to_numpy
 from cagpu.evolution.arguments import Rules, rules_of
 from cagpu.evolution.pacing import progress_bar
-from cagpu.reservoir.model import ReCA, fit_together, predict_together
-from cagpu.reservoir.parameters import WIDTH
+from cagpu.reservoir.parameters import WIDTH, ReCAParameters
+from cagpu.reservoir.recipes import fit_and_predict
 from cagpu.reservoir.sequences import sequences_of
 from cagpu.seeds import Seed, resolve_seed
 
@@ -298,11 +298,10 @@ def success_rates(
         outcomes = []
         for start in progress_bar(starts, unit="batch", disable=not progress):
             models = [
-                ReCA(rule, generations, mappings, seed=trial_seed, **options)
+                ReCAParameters(rule, generations, mappings, seed=trial_seed, **options)
                 for rule, trial_seed in runs[start : start + batch_size]
             ]
-            fit_together(models, x, y)
-            outcomes += [solved(predictions, y) for predictions in predict_together(models, x)]
+            outcomes += [solved(predictions, y) for predictions in fit_and_predict(models, x, y)]
 
         wins_by_rule = np.reshape(outcomes, (-1, trials)).sum(axis=1).tolist()
         for rule, wins in zip(all_rules, wins_by_rule, strict=True):

@@ -99,7 +99,16 @@ class ReCAClassifier(ClassifierMixin, Estimator):
         labels = _labels_of(y, sequences)
         targets, form = targets_of(labels, sequences, warmup=0, per_sequence=True, are_labels=True)
         with sequences.backend.active():
-            fitted = recipes.fit_pooled(self, generations, cells, sequences, targets, form)
+            fitted = recipes.fit_pooled(
+                sequences,
+                targets,
+                form,
+                rule=self.rule,
+                generations=generations,
+                cells=cells,
+                ridge=self.ridge,
+                seed=self.seed,
+            )
         column_count = sequences.channels
         if not is_list_of_sequences(x):
             column_count = (x if hasattr(x, "shape") else np.asarray(x)).shape[-1]

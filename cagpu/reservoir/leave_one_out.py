@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
 from cagpu.reservoir.readout import Ridges
 
@@ -33,6 +32,8 @@ def choose_ridge(products: np.ndarray, targets: np.ndarray, ridges: Ridges | Non
 
     Of many samples, some that are spread evenly are used. The intercept has no penalty.
     """
+    from scipy import linalg
+
     count = min(len(targets), _MOST_SAMPLES)
     chosen = np.arange(count) * len(targets) // count
     targets = targets[chosen]

@@ -1,7 +1,6 @@
 """`ReCA`, a reservoir computer with scikit-learn's conventions."""
 
 import warnings
-from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -10,19 +9,15 @@ from sklearn.base import RegressorMixin, clone
 from sklearn.utils import ClassifierTags, Tags
 
 from cagpu.arrays import to_numpy
-from cagpu.evolution.arguments import Rules
-from cagpu.reservoir import encoders
 from cagpu.reservoir.estimator import Estimator, require_same_columns
-from cagpu.reservoir.layers import LayeredModel, scores_of
+from cagpu.reservoir.parameters import ReCAParameters
 from cagpu.reservoir.recipes import fit_all
 from cagpu.reservoir.sequences import Sequences, sequences_of
 from cagpu.reservoir.stream import Stream
 from cagpu.reservoir.targets import mean_r_squared, targets_of
-from cagpu.rules.resolve import RuleLike
-from cagpu.seeds import Seed
 
 
-class ReCA(RegressorMixin, Estimator):
+class ReCA(ReCAParameters, RegressorMixin, Estimator):
     """A reservoir computer whose reservoir is a ring of cells under a one-dimensional rule.
 
     At each step the input is written into the ring, the rule runs `generations` times, and a
@@ -87,35 +82,6 @@ class ReCA(RegressorMixin, Estimator):
 
     stored_as = "ReCA"
 
-    def __init__(
-        self,
-        rule: Rules | None = None,
-        generations: int | None = None,
-        mappings: int | None = None,
-        width: int | None = None,
-        *,
-        layers: int = 1,
-        ridge: float | Sequence[float] | None = None,
-        encoder: str | encoders.Encoder | None = None,
-        seed: Seed = None,
-        injection: str = "overwrite",
-        recurrent: bool = True,
-        memory_rule: RuleLike | None = None,
-        memory_generations: int = 1,
-    ) -> None:
-        self.rule = rule
-        self.generations = generations
-        self.mappings = mappings
-        self.width = width
-        self.layers = layers
-        self.ridge = ridge
-        self.encoder = encoder
-        self.seed = seed
-        self.injection = injection
-        self.recurrent = recurrent
-        self.memory_rule = memory_rule
-        self.memory_generations = memory_generations
-
     def fit(
         self, x: Any, y: Any = None, warmup: int = 0, *, per_sequence: bool | None = None
     ) -> Self:
@@ -140,7 +106,13 @@ class ReCA(RegressorMixin, Estimator):
         ReCA
             This model.
         """
-        fit_together([self], x, y, warmup=warmup, per_sequence=per_sequence)
+        require_same_columns(x)
+        sequences = sequences_of(x)
+        targets, form = None, None
+        if y is not None:
+            targets, form = targets_of(y, sequences, warmup=warmup, per_sequence=per_sequence)
+        (fitted,) = fit_all([self], sequences, targets, form)
+        self._set_fitted(fitted, x, sequences.channels)
         return self
 
     def predict(self, x: Any, *, after: Any = None) -> Any:
@@ -249,28 +221,3 @@ class ReCA(RegressorMixin, Estimator):
 
     def _read(self, x: Any) -> Sequences:
         return sequences_of(x)
-
-
-def fit_together(
-    models: Sequence[ReCA], x: Any, y: Any, *, warmup: int = 0, per_sequence: bool | None = None
-) -> None:
-    """`ReCA.fit` for models with one number of layers. Rings of bits then run as one batch."""
-    require_same_columns(x)
-    sequences = sequences_of(x)
-    targets, target_form = None, None
-    if y is not None:
-        targets, target_form = targets_of(y, sequences, warmup=warmup, per_sequence=per_sequence)
-    for model, fitted in zip(models, fit_all(models, sequences, targets, target_form), strict=True):
-        model._set_fitted(fitted, x, sequences.channels)
-
-
-def predict_together(models: Sequence[ReCA], x: Any) -> Iterator[Any]:
-    """`ReCA.predict` for each of the models of one `fit_together`, again as one batch."""
-    layered = [model._fitted for model in models if isinstance(model._fitted, LayeredModel)]
-    if len(layered) < len(models):
-        return (model.predict(x) for model in models)
-    target_form = models[0]._require_targets()
-    sequences = models[0]._checked(x)
-    with sequences.backend.active():
-        all_scores = scores_of(layered, sequences)
-    return (target_form.predictions(sequences, scores) for scores in all_scores)

@@ -1,20 +1,23 @@
 """Turn an estimator's parameters, which scikit-learn wants kept as given, into checked parts."""
 
 import math
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from cagpu.arrays import check_int, to_numpy
-from cagpu.evolution.arguments import rules_of
+from cagpu.evolution.arguments import Rules, rules_of
 from cagpu.reservoir import encoders
 from cagpu.reservoir.layers import Layer
 from cagpu.reservoir.logic import MOST_NEIGHBOURS, Logic
 from cagpu.reservoir.readout import Ridges
 from cagpu.reservoir.ring import Ring, RingUpdate
 from cagpu.reservoir.sequences import Sequences
+from cagpu.rules.resolve import RuleLike
 from cagpu.rules.rule import Rule
+from cagpu.seeds import Seed
 from cagpu_backends.layout import ceil_div
 
 WIDTH = 40
@@ -29,7 +32,43 @@ _RIDGES_FOR_REAL_INPUTS = Ridges(
 _PLAIN_RULE = f"one 1-D rule of two states, without chance, on at most {MOST_NEIGHBOURS} cells"
 
 
-def encoder_of(model: Any, x: Sequences, per_sequence: bool) -> encoders.Encoder:
+class ReCAParameters:
+    """The arguments of `ReCA`, which explains them.
+
+    They stand apart so that trials of a task need not import scikit-learn, which takes a second.
+    """
+
+    def __init__(
+        self,
+        rule: Rules | None = None,
+        generations: int | None = None,
+        mappings: int | None = None,
+        width: int | None = None,
+        *,
+        layers: int = 1,
+        ridge: float | Sequence[float] | None = None,
+        encoder: str | encoders.Encoder | None = None,
+        seed: Seed = None,
+        injection: str = "overwrite",
+        recurrent: bool = True,
+        memory_rule: RuleLike | None = None,
+        memory_generations: int = 1,
+    ) -> None:
+        self.rule = rule
+        self.generations = generations
+        self.mappings = mappings
+        self.width = width
+        self.layers = layers
+        self.ridge = ridge
+        self.encoder = encoder
+        self.seed = seed
+        self.injection = injection
+        self.recurrent = recurrent
+        self.memory_rule = memory_rule
+        self.memory_generations = memory_generations
+
+
+def encoder_of(model: ReCAParameters, x: Sequences, per_sequence: bool) -> encoders.Encoder:
     """The encoder that a `ReCA` names, or else the one that suits its data and its options."""
     variant = _variant_of(model)
     if model.encoder is None:
@@ -55,7 +94,7 @@ def encoder_of(model: Any, x: Sequences, per_sequence: bool) -> encoders.Encoder
     return encoder
 
 
-def _variant_of(model: Any) -> str | None:
+def _variant_of(model: ReCAParameters) -> str | None:
     """The first option of a `ReCA` that only the published model's ring can follow, if any."""
     update = _update_of(model)
     check_int("memory_generations", model.memory_generations, 0, bits=20)
@@ -77,18 +116,18 @@ def logic_of(rule: Any, default: int) -> Logic:
     return Logic.of(first.update)
 
 
-def generations_of(model: Any, default: int) -> int:
+def generations_of(model: ReCAParameters, default: int) -> int:
     """The generations that an estimator asks for, or its recipe's `default`."""
     return _size_of(model, "generations", default)
 
 
-def cells_of(model: Any, default: int) -> int:
+def cells_of(model: ReCAParameters, default: int) -> int:
     """The `mappings * width` of a `ReCA`. Without `mappings`, enough for `default` cells."""
     width = _size_of(model, "width", WIDTH)
     return _checked_cells(_size_of(model, "mappings", ceil_div(default, width)) * width, rules=1)
 
 
-def _size_of(model: Any, name: str, default: int) -> int:
+def _size_of(model: ReCAParameters, name: str, default: int) -> int:
     value = getattr(model, name)
     return default if value is None else check_int(name, value, 1, bits=20)
 
@@ -101,7 +140,9 @@ def _checked_cells(cells: int, rules: int) -> int:
     return cells
 
 
-def new_layer(model: Any, x: Sequences, rng: np.random.Generator, *, is_first: bool) -> Layer:
+def new_layer(
+    model: ReCAParameters, x: Sequences, rng: np.random.Generator, *, is_first: bool
+) -> Layer:
     """Draw an untrained layer of the published model for the input `x`."""
     update = _update_of(model)
     encoder = encoder_of(model, x, per_sequence=False)
@@ -134,25 +175,24 @@ def require_bits(x: Sequences) -> None:
         )
 
 
-def ridges_of(model: Any, x: Sequences) -> Ridges:
+def ridges_of(model: ReCAParameters, x: Sequences) -> Ridges:
     """The ridges that the published model chooses from, for a layer with the input `x`."""
-    return given_ridges(model) or (_PUBLISHED_RIDGE if x.is_binary else _RIDGES_FOR_REAL_INPUTS)
+    default = _PUBLISHED_RIDGE if x.is_binary else _RIDGES_FOR_REAL_INPUTS
+    return given_ridges(model.ridge) or default
 
 
-def given_ridges(model: Any) -> Ridges | None:
-    """The ridges that an estimator names, if any."""
-    if model.ridge is None:
+def given_ridges(ridge: Any) -> Ridges | None:
+    """The ridges that an estimator's `ridge` names, if any."""
+    if ridge is None:
         return None
-    given = np.ravel(to_numpy(model.ridge)).tolist()
-    are_valid = all(isinstance(ridge, Real) and 0 <= float(ridge) < math.inf for ridge in given)
+    given = np.ravel(to_numpy(ridge)).tolist()
+    are_valid = all(isinstance(each, Real) and 0 <= float(each) < math.inf for each in given)
     if not given or not are_valid:
-        raise ValueError(
-            f"ridge is {model.ridge!r}; give a number from 0 up, a list of such, or None."
-        )
-    return Ridges([float(ridge) for ridge in given])
+        raise ValueError(f"ridge is {ridge!r}; give a number from 0 up, a list of such, or None.")
+    return Ridges([float(each) for each in given])
 
 
-def _update_of(model: Any) -> RingUpdate:
+def _update_of(model: ReCAParameters) -> RingUpdate:
     segments = rules_of(_PUBLISHED_RULE if model.rule is None else model.rule)[0]
     memory = () if model.memory_rule is None else rules_of(model.memory_rule)[0]
     for rule in (*segments, *memory):

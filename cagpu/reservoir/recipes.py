@@ -1,6 +1,6 @@
 """Fit each of the three recipes, as the parameters of a `ReCA` describe it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +8,16 @@ import numpy as np
 from cagpu.arrays import check_int
 from cagpu.reservoir import encoders, parameters
 from cagpu.reservoir.fitted import Fitted
-from cagpu.reservoir.layers import LayeredModel, next_inputs
+from cagpu.reservoir.layers import LayeredModel, next_inputs, scores_of
 from cagpu.reservoir.margin_model import MarginModel
+from cagpu.reservoir.parameters import ReCAParameters
 from cagpu.reservoir.pooled_model import PooledModel
 from cagpu.reservoir.pooling import PooledRing
-from cagpu.reservoir.sequences import Sequences, is_binary
+from cagpu.reservoir.sequences import Sequences, is_binary, sequences_of
 from cagpu.reservoir.taps import Taps
-from cagpu.reservoir.targets import TargetForm
+from cagpu.reservoir.targets import TargetForm, targets_of
 from cagpu.reservoir.training import train_readouts
-from cagpu.seeds import resolve_seed
+from cagpu.seeds import Seed, resolve_seed
 
 POOLED_RULE = 110
 POOLED_GENERATIONS = 2
@@ -28,7 +29,10 @@ _MOST_MARGINS = 1600
 
 
 def fit_all(
-    models: Sequence[Any], x: Sequences, targets: np.ndarray | None, form: TargetForm | None
+    models: Sequence[ReCAParameters],
+    x: Sequences,
+    targets: np.ndarray | None,
+    form: TargetForm | None,
 ) -> Sequence[Fitted]:
     """Fit what some `ReCA`s with one number of layers describe, to a table from `targets_of`."""
     per_sequence = bool(form and form.per_sequence)
@@ -40,8 +44,22 @@ def fit_all(
         return [_fit_one(model, encoder, x, targets, form) for model, encoder in pairs]
 
 
+def fit_and_predict(models: Sequence[ReCAParameters], x: Any, y: Any) -> Iterator[Any]:
+    """`ReCA.fit(x, y).predict(x)` for each model. Rings of bits run as one batch."""
+    sequences = sequences_of(x)
+    targets, form = targets_of(y, sequences, warmup=0)
+    fitted = fit_all(models, sequences, targets, form)
+    layered = [each for each in fitted if isinstance(each, LayeredModel)]
+    with sequences.backend.active():
+        if len(layered) == len(fitted):
+            all_scores = scores_of(layered, sequences)
+        else:
+            all_scores = [each.scores(sequences) for each in fitted]
+    return (form.predictions(sequences, scores) for scores in all_scores)
+
+
 def _fit_one(
-    model: Any,
+    model: ReCAParameters,
     encoder: encoders.Encoder,
     x: Sequences,
     targets: np.ndarray | None,
@@ -57,27 +75,39 @@ def _fit_one(
             )
         generations = parameters.generations_of(model, POOLED_GENERATIONS)
         cells = parameters.cells_of(model, POOLED_CELLS)
-        return fit_pooled(model, generations, cells, x, targets, form)
+        return fit_pooled(
+            x,
+            targets,
+            form,
+            rule=model.rule,
+            generations=generations,
+            cells=cells,
+            ridge=model.ridge,
+            seed=model.seed,
+        )
     return _fit_layered([model], x, targets, form)[0]
 
 
 def fit_pooled(
-    model: Any,
-    generations: int,
-    cells: int,
     x: Sequences,
     targets: np.ndarray | None,
     form: TargetForm | None,
+    *,
+    rule: Any,
+    generations: int,
+    cells: int,
+    ridge: Any,
+    seed: Seed,
 ) -> PooledModel:
-    """Fit a pooled ring with the rule, the ridge and the seed of either estimator."""
-    rng = _rng_of(model)
-    logic = parameters.logic_of(model.rule, POOLED_RULE)
+    """Fit a pooled ring. The rule, the ridge and the seed are as either estimator took them."""
+    rng = _rng_of(seed)
+    logic = parameters.logic_of(rule, POOLED_RULE)
     ring = PooledRing(Taps.draw(x, cells, rng), logic, generations)
-    return PooledModel.fit(ring, x, targets, form, parameters.given_ridges(model), rng)
+    return PooledModel.fit(ring, x, targets, form, parameters.given_ridges(ridge), rng)
 
 
 def _fit_margins(
-    model: Any,
+    model: ReCAParameters,
     encoder: encoders.Margins,
     x: Sequences,
     targets: np.ndarray | None,
@@ -87,23 +117,27 @@ def _fit_margins(
     if form and targets is not None:
         targets = _by_step(x, targets, form)
         steps = steps[~np.isnan(targets).all(axis=1)]
-    ridges = parameters.given_ridges(model)
+    ridges = parameters.given_ridges(model.ridge)
     logic = parameters.logic_of(model.rule, _MARGIN_RULE)
     generations = parameters.generations_of(model, 1)
     features = min(max(len(steps), _LEAST_MARGINS), _MOST_MARGINS)
     cells = parameters.cells_of(model, max(1, features // generations))
-    untrained = MarginModel.draw(encoder, logic, generations, cells, x, steps, _rng_of(model))
+    rng = _rng_of(model.seed)
+    untrained = MarginModel.draw(encoder, logic, generations, cells, x, steps, rng)
     if not form or targets is None:
         return untrained
     return untrained.trained(x, targets, form, ridges)
 
 
 def _fit_layered(
-    models: Sequence[Any], x: Sequences, targets: np.ndarray | None, form: TargetForm | None
+    models: Sequence[ReCAParameters],
+    x: Sequences,
+    targets: np.ndarray | None,
+    form: TargetForm | None,
 ) -> list[LayeredModel]:
     """Fit the published model and its variants, whose rings run as one batch."""
     depth = check_int("layers", models[0].layers, 1)
-    rngs = list(map(_rng_of, models))
+    rngs = [_rng_of(model.seed) for model in models]
     if not form or targets is None:
         if depth > 1:
             raise ValueError("A model with several layers needs targets: fit(x, y).")
@@ -134,5 +168,5 @@ def _by_step(x: Sequences, targets: np.ndarray, form: TargetForm) -> np.ndarray:
     return x.at_last_steps(targets) if form.per_sequence else targets
 
 
-def _rng_of(model: Any) -> np.random.Generator:
-    return np.random.default_rng(resolve_seed(model.seed))
+def _rng_of(seed: Seed) -> np.random.Generator:
+    return np.random.default_rng(resolve_seed(seed))

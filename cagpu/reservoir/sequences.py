@@ -5,8 +5,6 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy.sparse import issparse
-from sklearn.utils import check_array
 
 from cagpu.arrays import computed, handed_back, moved_to
 from cagpu_backends.dispatch import backend_of
@@ -164,13 +162,15 @@ def _on_host(part: Any, most_axes: int) -> np.ndarray:
 
 def _converted(part: Any) -> np.ndarray:
     """Any kind of array or table as NumPy's numbers."""
-    if issparse(part):
+    if hasattr(part, "tocsr"):
         raise TypeError("x is a sparse matrix, but every step needs a value. Pass `x.toarray()`.")
     if hasattr(part, "iloc"):  # from pandas, whose columns may differ in type and have NA
         _refuse_dates(part)
         part = part.to_numpy(float, na_value=np.nan)
     part = computed(part)
     if isinstance(part, np.ndarray) and (part.dtype.kind in "Oc" or part.shape[1:] == (0,)):
+        from sklearn.utils import check_array
+
         # scikit-learn turns objects into numbers, and refuses the others in its usual words.
         part = check_array(part, ensure_2d=part.ndim > 1, allow_nd=True, ensure_all_finite=False)
     return moved_to(backend_of(), part, "x")

@@ -4,6 +4,7 @@ from scipy import stats
 
 import cagpu as ca
 from tests.grids import assert_same
+from tests.processes import python
 
 
 def test_the_five_bit_task_has_its_published_form():
@@ -68,3 +69,12 @@ def test_trials_in_a_batch_equal_single_fits(backend, layers):
     ]
     assert table.solved.tolist() == np.sum(alone, axis=1).tolist()
     assert 0 < np.mean(alone) < 1
+
+
+def test_trials_do_not_wait_for_scikit_learn_to_be_imported():
+    script = """if True:
+        import sys, cagpu as ca
+        ca.tasks.success_rates(90, [(1, 1)], 1, task=ca.tasks.five_bit(1), progress=False)
+        print("sklearn" in sys.modules)
+    """
+    assert python("-c", script).stdout == "False\n"

@@ -113,7 +113,7 @@ def reservoir_data():
 
 
 def write_real_reservoirs(folder, suffix):
-    """A model of each recipe for real data, beside its scores. Version 2 was the first with them."""
+    """A model of each recipe for real data, beside its scores. They began with version 2."""
     x, y = reservoir_data()
     margins = ca.ReCA(mappings=1, width=12, ridge=0.1, seed=0).fit(x, np.square(y))
     margins.save(folder / f"reservoir-margins-{suffix}.npz")
