@@ -47,7 +47,7 @@ class PooledRing:
         backend, taps = x.backend, self.taps
         lengths = x.lengths[batch]
         bands = taps.bands_of(backend, x, batch)
-        places = (taps.bands * bands.shape[1] + taps.margin + taps.offsets) * len(batch)
+        places = (taps.bands * bands.shape[1] + taps.padding + taps.offsets) * len(batch)
         wiring = np.column_stack([*places, taps.thresholds]).astype(np.uint32)
         tables = [
             bands.ravel().view(np.uint32),

@@ -99,7 +99,7 @@ class Taps:
         host = backend_of()
         for batch in self.batches(host, x, sample):
             cells, columns = np.nonzero(sequences[:, None] == batch)
-            rows = self.margin + times[cells] + self.offsets[:, cells]
+            rows = self.padding + times[cells] + self.offsets[:, cells]
             first, second = self.bands_of(host, x, batch)[self.bands[:, cells], rows, columns]
             values[cells] = first - second
         return values
@@ -114,7 +114,7 @@ class Taps:
         return (int(self.bands.max()) - 1) // (2 * len(self.middles)) + 1
 
     @cached_property
-    def margin(self) -> int:
+    def padding(self) -> int:
         """The steps before and after a sequence on which its cells depend."""
         return int(np.abs(self.offsets).max()) + (1 << (self.levels - 1))
 
@@ -129,7 +129,7 @@ class Taps:
         while len(waiting):
             longest = round_up(int(x.lengths[waiting[0]]), WORD)
             by_words = round_up(most_steps // max(longest, _LEAST_STEPS), _SEQUENCES_IN_VECTOR)
-            by_bands = backend.chunk_cells // (band_count * (longest + 2 * self.margin))
+            by_bands = backend.chunk_cells // (band_count * (longest + 2 * self.padding))
             room = max(1, min(max(by_words, _SEQUENCES_IN_VECTOR), by_bands))
             lengths = np.maximum(x.lengths[waiting[:room]], WORD)
             count = np.count_nonzero(2 * lengths >= longest)
@@ -137,13 +137,13 @@ class Taps:
             waiting = waiting[count:]
 
     def bands_of(self, backend: Backend, x: Sequences, batch: np.ndarray) -> Array:
-        """The bands of some sequences on the device, as `[band, margin + time, sequence]`.
+        """The bands of some sequences on the device, as `[band, padding + time, sequence]`.
 
-        The time runs to a whole number of words, and then through another margin.
+        The time runs to a whole number of words, and then through another padding.
         """
         lengths = x.lengths[batch]
         duration = round_up(int(lengths.max()), WORD)
-        rows = np.arange(duration + 2 * self.margin)
+        rows = np.arange(duration + 2 * self.padding)
         if (1 + 2 * self.levels * x.channels) * len(rows) >= 1 << 31:
             raise ValueError(
                 f"A sequence of {lengths.max():,} steps and {x.channels} channel(s) is too long "
@@ -155,7 +155,7 @@ class Taps:
             return values.take(backend.asarray(inside), axis=1)
 
         steps = x.starts[batch] + np.minimum(np.arange(duration)[:, None], lengths - 1)
-        means = at(backend.asarray(self._whole_numbers(x.values[steps])), rows - self.margin)
+        means = at(backend.asarray(self._whole_numbers(x.values[steps])), rows - self.padding)
         bands = [0 * means[:1]]
         for level in range(self.levels):
             window = 1 << level

@@ -33,7 +33,7 @@ def bumps(count, seed, length=120):
 
 def plain_inputs(taps, sequence):
     """The bits `[time, cell]` that the encoder writes, by the definitions in `Taps`."""
-    pad = 8 * taps.margin
+    pad = 8 * taps.padding
     whole = np.rint((sequence - taps.middles) / taps.units).astype(int)
     means = np.pad(whole, ((pad, pad), (0, 0)), "edge").T
     bands = [np.zeros(means.shape[1], int)]
