@@ -68,6 +68,11 @@ def _predicted(cells: Array, _: int) -> Any:
     return cagpu.ReCA(90, 2, 4, seed=0).fit(cells, delayed).predict(cells)
 
 
+def _classified(cells: Array, _: int) -> Any:
+    labels = np.arange(len(cells)) % 5
+    return cagpu.ReCAClassifier(cells=256, seed=0).fit(cagpu.to_numpy(cells), labels).predict(cells)
+
+
 def _symmetries(cells: Array, _: int) -> Any:
     return [(*each.position, each.score) for each in cagpu.find_symmetry(cells, top=3)]
 
@@ -93,6 +98,7 @@ JOBS = (
     Job("cycles in a batch", (100, 12, 12), 300, _cycles),
     Job("identification", (64, 64), 8, _identified),
     Job("reservoir", (8, 50, 2), 1, _predicted),
+    Job("classifier of sequences", (20, 100), 1, _classified),
     Job("exact symmetry", (128, 128), 1, _symmetries),
     Job("diffusion search", (63, 63), 50, _swarm),
 )

@@ -51,7 +51,8 @@ def fit_correction(
     An output for which it does not gets weights of 0. If that is all, the ridge is infinite.
     """
     # In these units all outputs count alike when a ridge is chosen.
-    units = np.sqrt(np.square(residuals[is_used]).mean(axis=0)) + np.finfo(float).tiny
+    units = np.sqrt(np.square(residuals[is_used]).mean(axis=0))
+    units[units == 0] = 1
     data = _Data(x, features_at, width, residuals / units)
     is_held_out = hold_out_a_fifth(x, is_used) & is_used
     held_count = int(is_held_out.sum())

@@ -145,6 +145,8 @@ def _pooled_values(model: PooledModel) -> tuple[Any, ...]:
 def _pooled_model_from(values: tuple[Any, ...], form: TargetForm | None) -> PooledModel:
     logic, generations, taps, (means, scales), readout, accuracy = values
     ring = PooledRing(Taps(*taps), Logic(*logic), generations)
+    if ring.taps.bands.min() < 0:  # a kernel would read outside its table
+        raise IndexError("a cell reads no band")
     return PooledModel(ring, means, scales, form, _readout_from(readout), accuracy)
 
 

@@ -177,6 +177,14 @@ def test_a_loaded_model_predicts_the_same(tmp_path):
         ca.ReCA.load(tmp_path / "model")
 
 
+def test_a_file_with_impossible_wiring_is_refused(tmp_path):
+    model = small().fit(*bumps(4, seed=0))
+    model._fitted.ring.taps.bands[0, 0] = -1
+    model.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="damaged"):
+        ca.ReCAClassifier.load(tmp_path / "model")
+
+
 X, Y = bumps(4, seed=0, length=12)
 
 
