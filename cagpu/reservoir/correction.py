@@ -75,6 +75,7 @@ def fit_correction(
         after = np.square(data.targets[is_held_out] - predictions)
         rival = np.square(misses_to_beat[is_held_out] / units)
         is_helped = _is_clearly_smaller(after, rival) | _has_found_a_law(before, after, rival)
+        is_helped &= _is_clearly_smaller(after, before)  # or the lags earned the gain
     if not is_helped.any():
         return Readout(nothing, math.inf, errors)
     training.merge(held_out)

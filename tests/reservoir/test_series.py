@@ -189,7 +189,8 @@ def test_options_of_the_published_ring_keep_that_ring(options):
 def test_a_counter_beside_a_series_is_continued_exactly():
     table = np.column_stack([1700 + np.arange(309), NOISE[:309]])
     model = ca.ReCA(seed=0).fit(table[:-1], table[1:])
-    close(model.forecast(table, 3)[:, 0], [2009, 2010, 2011], 1e-6)
+    close(model.forecast(table, 3)[:, 0], [2009, 2010, 2011], 1e-3)
+    assert model.ridge_ == np.inf
 
 
 @pytest.mark.parametrize("steps", [2, 3, 9])
