@@ -47,20 +47,12 @@ def _compile(program: Program, base: int, lanes: int) -> Library:
     varying = [each for each in range(len(program.instructions)) if each not in program.uniform]
     (output,) = program.outputs
 
-    # LLVM shifts by a literal far faster than by a number that was spread over a vector.
-    constants = {
-        position: f.constant(detail, vector(lanes, "i32"))
-        for position, (op, _, detail) in enumerate(program.instructions)
-        if op is Op.CONSTANT
-    }
-
     task_count = (height + (_TASK_ROWS - 1)) // _TASK_ROWS
     with tickets.tasks(job, leads, f.constant(1), task_count) as (_, task):
         emitter = _Emitter(job, program.instructions, lanes)
         top = task * _TASK_ROWS
         with f.loop(top, (top + _TASK_ROWS).min(height)) as row:
             emitter.emit_uniform(program.uniform, {Op.STEP: row})
-            emitter.values |= constants
             with f.loop(0, width, lanes) as start:
                 # The last vector ends at the last coordinate, and so may repeat some.
                 first = start.min(width - lanes)
