@@ -237,4 +237,5 @@ def test_every_public_call_that_takes_an_array_is_tried():
         if callable(thing) and ARRAY_PARAMETERS & set(inspect.signature(thing).parameters)
     }
     assert "evolve" in taking_arrays
-    assert taking_arrays - set(CALLS) == {"Pattern.of_run"}  # which takes only NumPy's
+    # The first takes only NumPy's arrays, and the `cells` of the second is a number.
+    assert taking_arrays - set(CALLS) == {"Pattern.of_run", "ReCAClassifier"}
