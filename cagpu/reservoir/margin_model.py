@@ -38,6 +38,12 @@ class MarginModel(Fitted):
     """A ring of margins, and a readout of its features followed by the latest `lag_count` inputs.
 
     Where the ring did not help, its weights are 0 and the ridge is infinite.
+
+    Attributes
+    ----------
+    cold_weights : array of shape (levels, lag * channel + 1, outputs), optional
+        They replace the readout's weights for the lags at *cold* steps, which have seen fewer than
+        `lag_count` inputs. Level `j` serves once `2**j` have been seen.
     """
 
     ring: MarginRing
@@ -45,6 +51,7 @@ class MarginModel(Fitted):
     lag_count: int
     target_form: TargetForm | None = None
     readout: Readout | None = None
+    cold_weights: np.ndarray | None = None
 
     @classmethod
     def draw(
@@ -86,11 +93,20 @@ class MarginModel(Fitted):
         With `ridges` the ring is used in any case. Without, it must prove itself.
         """
         groups = group_outputs(targets)
-        readouts = [self._train(x, targets[:, outputs], ridges) for outputs in groups]
-        return replace(self, target_form=target_form, readout=join_readouts(readouts, groups))
+        trained = [self._train(x, targets[:, outputs], ridges) for outputs in groups]
+        readouts, cold_weights = zip(*trained, strict=True)
+        output_order = np.argsort(np.concatenate(groups))
+        return replace(
+            self,
+            target_form=target_form,
+            readout=join_readouts(readouts, groups),
+            cold_weights=np.concatenate(cold_weights, axis=-1)[..., output_order],
+        )
 
-    def _train(self, x: Sequences, targets: np.ndarray, ridges: Ridges | None) -> Readout:
-        """Learn outputs that are known at the same steps."""
+    def _train(
+        self, x: Sequences, targets: np.ndarray, ridges: Ridges | None
+    ) -> tuple[Readout, np.ndarray]:
+        """The readout and the `cold_weights` of outputs that are known at the same steps."""
         is_used = self._without_cold_starts(x, is_known=~np.isnan(targets[:, 0]))
         steps = np.flatnonzero(is_used)
         linear = fit_lags(self.lags, self.lag_count, x, steps, targets)
@@ -109,9 +125,37 @@ class MarginModel(Fitted):
             ridges=ridges,
         )
         of_ring, intercepts = correction.weights[:-1], correction.weights[-1]
-        of_lags = np.where(of_ring.any(axis=0), linear.under_ring, linear.alone)
-        weights = np.vstack([of_ring, of_lags[:-1], of_lags[-1] + intercepts])
-        return replace(correction, weights=weights)
+        has_ring = of_ring.any(axis=0)
+        of_lags = np.where(has_ring, linear.under_ring, linear.alone)
+        of_lags[-1] += intercepts
+        readout = replace(correction, weights=np.vstack([of_ring, of_lags]))
+        return readout, self._fit_cold_steps(x, steps, targets, of_lags, has_ring)
+
+    def _fit_cold_steps(
+        self,
+        x: Sequences,
+        steps: np.ndarray,
+        targets: np.ndarray,
+        of_lags: np.ndarray,
+        has_ring: np.ndarray,
+    ) -> np.ndarray:
+        """The `cold_weights` that go with the weights `of_lags`, which were learnt at `steps`.
+
+        The weights of a smooth series are large, and would magnify the kink where its first value
+        is repeated. So each level is a model of only the lags that exist. The small weights under
+        a ring stay, since the ring was trained to correct them, and so do weights that were learnt
+        at cold steps too.
+        """
+        levels = (self.lag_count - 1).bit_length()
+        cold_weights = np.repeat(of_lags[None], levels, axis=0)
+        if has_ring.all() or x.times[steps].min() < self.lag_count - 1:
+            return cold_weights
+        for level, weights in enumerate(cold_weights):
+            fewer = fit_lags(self.lags, 1 << level, x, steps, targets).alone
+            missing_lags = np.zeros((len(weights) - len(fewer), len(has_ring)))
+            padded = np.vstack([fewer[:-1], missing_lags, fewer[-1]])
+            weights[:, ~has_ring] = padded[:, ~has_ring]
+        return cold_weights
 
     def _without_cold_starts(self, x: Sequences, is_known: np.ndarray) -> np.ndarray:
         """Unflag the steps whose lags reach before their sequence, unless too few would be left."""
@@ -164,15 +208,28 @@ class MarginModel(Fitted):
     def _scores_at(self, x: Sequences, steps: np.ndarray) -> Array:
         assert self.readout
         backend = x.backend
-        of_ring, linear = np.split(self.readout.weights, [self.width])
+        of_ring = self.readout.weights[: self.width]
+        times = x.times
         parts = []
         with backend.precise():
             on_device = backend.asarray(of_ring)
             for chunk in self._chunks(backend, steps):
-                parts.append(backend.asarray(self._from_lags(x, chunk, linear)))
+                parts.append(backend.asarray(self._linear_scores(x, chunk, times[chunk])))
                 if self._uses_ring:
                     parts[-1] += self._ring_features(x, chunk) @ on_device
             return backend.xp.concatenate(parts)
+
+    def _linear_scores(self, x: Sequences, steps: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """The lags' part of the scores at some steps, given their `times` in their sequences."""
+        assert self.readout
+        assert self.cold_weights is not None
+        scores = self._from_lags(x, steps, self.readout.weights[self.width :])
+        cold = np.flatnonzero(times < self.lag_count - 1)
+        levels = np.log2(times[cold] + 1).astype(int)
+        for level in set(levels.tolist()):
+            rows = cold[levels == level]
+            scores[rows] = self._from_lags(x, steps[rows], self.cold_weights[level])
+        return scores
 
     def _from_lags(self, x: Sequences, steps: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """What weights from `fit_lags` predict at some steps."""

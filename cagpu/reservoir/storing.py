@@ -121,13 +121,14 @@ def _margin_values(model: MarginModel) -> tuple[Any, ...]:
         (model.lags.means, model.lags.deviations),
         model.lag_count,
         _readout_values(model.readout),
+        model.cold_weights,
     )
 
 
 def _margin_model_from(values: tuple[Any, ...], form: TargetForm | None) -> MarginModel:
-    logic, wiring, ranges, lags, lag_count, readout = values
+    logic, wiring, ranges, lags, lag_count, readout, cold_weights = values
     ring = MarginRing(Logic(*logic), *wiring, *ranges)
-    return MarginModel(ring, Lags(*lags), lag_count, form, _readout_from(readout))
+    return MarginModel(ring, Lags(*lags), lag_count, form, _readout_from(readout), cold_weights)
 
 
 def _pooled_values(model: PooledModel) -> tuple[Any, ...]:

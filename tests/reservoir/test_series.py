@@ -150,6 +150,28 @@ def test_pieces_equal_the_whole(backend):
     close(ahead, model.predict(np.concatenate([series, ahead[:-1]]))[-3:], 1e-5)
 
 
+def test_a_cold_start_is_no_worse_than_no_change():
+    """Each fold of a cross-validation starts cold, and these lags have huge weights."""
+    series = ca.tasks.mackey_glass(500, seed=0)[0][:, 0]
+    model = ca.ReCA(mappings=1, seed=0).fit(series[:399], series[1:400])
+    assert model.ridge_ == np.inf
+    pieces = series[400:].reshape(5, 20, 1)
+    predictions = model.predict(pieces[:, :-1])
+    misses = np.square(predictions - pieces[:, 1:, 0]).mean(axis=0)
+    changes = np.square(np.diff(pieces[..., 0])).mean(axis=0)
+    assert misses[0] < 1.1 * changes[0]
+    assert (misses[1:] < 0.2 * changes[1:]).all()
+    stream = model.stream()
+    close([stream.step(each) for each in pieces[0, :-1]], predictions[0])
+
+
+def test_outputs_with_different_gaps_keep_their_order_at_cold_steps():
+    x = NOISE[:200]
+    y = np.column_stack([x, -x, 2 * x])
+    y[50, 1] = np.nan
+    close(ca.ReCA(mappings=1, seed=0).fit(x, y).predict(x[:20]), y[:20], 1e-4)
+
+
 def test_sequences_do_not_see_each_other():
     x = [logistic_map(n)[:-1] + 0.01 * NOISE[:n] for n in (90, 2, 60)]
     model = ca.ReCA(mappings=1, ridge=1, seed=0).fit(x, [np.square(each) for each in x])
