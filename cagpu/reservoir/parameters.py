@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -110,7 +111,7 @@ def _variant_of(model: ReCAParameters) -> str | None:
 
 def logic_of(rule: Any, default: int) -> Logic:
     """The truth table of an estimator's rule, or of its recipe's `default`."""
-    first, *others = rules_of(default if rule is None else rule)[0]
+    first, *others = _ring_rules(default if rule is None else rule)
     if others or not _fits_ring(first) or not Logic.can_express(first.update):
         raise ValueError(f"rule is {rule!r}; give {_PLAIN_RULE}.")
     return Logic.of(first.update)
@@ -193,8 +194,8 @@ def given_ridges(ridge: Any) -> Ridges | None:
 
 
 def _update_of(model: ReCAParameters) -> RingUpdate:
-    segments = rules_of(_PUBLISHED_RULE if model.rule is None else model.rule)[0]
-    memory = () if model.memory_rule is None else rules_of(model.memory_rule)[0]
+    segments = _ring_rules(_PUBLISHED_RULE if model.rule is None else model.rule)
+    memory = () if model.memory_rule is None else _ring_rules(model.memory_rule)
     for rule in (*segments, *memory):
         if not _fits_ring(rule) or rule.states != segments[0].states or len(memory) > 1:
             raise ValueError(
@@ -208,6 +209,23 @@ def _update_of(model: ReCAParameters) -> RingUpdate:
         memory=tuple(rule.update for rule in memory),
         xor=model.injection == "xor",
     )
+
+
+def _ring_rules(spec: Any) -> tuple[Rule, ...]:
+    """Resolve a rule or a list. A ring runs no step function, so it gets the table of one."""
+    rules, _ = rules_of(spec)
+    return tuple(
+        _tabled(rule) if rule.update.graph and _fits_ring(rule) else rule for rule in rules
+    )
+
+
+@lru_cache(maxsize=16)
+def _tabled(rule: Rule) -> Rule:
+    """A fit asks several times, and a batch of trials once more for each."""
+    try:
+        return Rule.from_table(rule.offsets, rule.table, rule.states)
+    except ValueError as error:
+        raise ValueError(f"A reservoir needs the table of its rule, but {error}") from None
 
 
 def _fits_ring(rule: Rule) -> bool:

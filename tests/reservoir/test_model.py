@@ -18,6 +18,7 @@ from tests.grids import COMPILED, assert_same, in_forms, soup
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 REAL = np.random.default_rng(0).normal(size=(3, 40, 2))
+STEPS = REAL[0, :, 0]
 
 
 def small(rule=90, **options):
@@ -305,3 +306,28 @@ def test_every_backend_judges_ridges_alike(backend, generations):
     actual = clone(expected).fit(backend.asarray(x), y)
     assert actual.ridge_errors_ == pytest.approx(expected.ridge_errors_)
     np.testing.assert_allclose(actual.coef_, expected.coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "x", "y"),
+    [
+        (lambda rule: ca.ReCA(rule, 2, 1, seed=0), STEPS > 0, STEPS),
+        (lambda rule: ca.ReCA([rule, 90], 2, 1, memory_rule=rule, seed=0), STEPS, STEPS),
+        (lambda rule: ca.ReCA(rule, 2, 1, seed=0), STEPS, STEPS),
+        (lambda rule: ca.ReCAClassifier(rule, 2, 40, seed=0), STEPS.reshape(4, 10), [0, 1, 0, 1]),
+    ],
+    ids=["binary", "lagged", "margins", "pooled"],
+)
+def test_a_step_function_runs_as_its_table(tmp_path, estimator, x, y):
+    step = ca.Rule.from_step(lambda c: np.roll(c, 1) ^ (c | np.roll(c, -1)), ndim=1)
+    model = estimator(step).fit(x, y)
+    model.save(tmp_path / "model")
+    expected = estimator(30).fit(x, y).transform(x)
+    assert_same(model.transform(x), expected)
+    assert_same(type(model).load(tmp_path / "model").fit(x, y).transform(x), expected)
+
+
+def test_a_step_function_without_a_table_is_refused():
+    step = ca.Rule.from_step(lambda cells, wall: cells & wall, ndim=1)
+    with pytest.raises(ValueError, match=r"needs the table of its rule.*wall has no default"):
+        ca.ReCA(step).fit(STEPS, STEPS)
