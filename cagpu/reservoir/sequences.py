@@ -165,8 +165,7 @@ def _converted(part: Any) -> np.ndarray:
     if hasattr(part, "tocsr"):
         raise TypeError("x is a sparse matrix, but every step needs a value. Pass `x.toarray()`.")
     if hasattr(part, "iloc"):  # from pandas, whose columns may differ in type and have NA
-        _refuse_dates(part)
-        part = part.to_numpy(float, na_value=np.nan)
+        part = _numbers_of_table(part)
     part = computed(part)
     if isinstance(part, np.ndarray) and (part.dtype.kind in "Oc" or part.shape[1:] == (0,)):
         from sklearn.utils import check_array
@@ -176,15 +175,28 @@ def _converted(part: Any) -> np.ndarray:
     return moved_to(backend_of(), part, "x")
 
 
-def _refuse_dates(table: Any) -> None:
-    """pandas would turn a column of dates into numbers, which would pass for a channel."""
-    types = table.dtypes.items() if table.ndim == 2 else [(table.name, table.dtype)]
-    for name, dtype in types:
-        if dtype.kind == "M":
+def _numbers_of_table(table: Any) -> np.ndarray:
+    """A DataFrame or a Series as floats, with NaN for NA. A column of anything else is named."""
+    frame = table if table.ndim == 2 else table.to_frame()
+    for position, (name, dtype) in enumerate(frame.dtypes.items()):
+        if dtype.kind in "biuf":
+            continue
+        # pandas would turn dates into numbers, which would pass for a channel.
+        if dtype.kind == "M" or not _converts_to_floats(frame.iloc[:, position]):
+            contents = "dates" if dtype.kind == "M" else "text or other objects"
             raise TypeError(
-                f"x has dates in its column {name!r}, but must hold numbers. Make that column the "
-                "index, or leave it out."
+                f"x has {contents} in its column {name!r}, but must hold numbers. Make that column "
+                "the index, or leave it out."
             )
+    return np.asarray(table.to_numpy(float, na_value=np.nan))
+
+
+def _converts_to_floats(column: Any) -> bool:
+    try:
+        column.to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _with_channels(batch: np.ndarray) -> np.ndarray:

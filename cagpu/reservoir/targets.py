@@ -84,6 +84,11 @@ def targets_of(
         raise ValueError(f"y is {y}; give a target for each step, or one for each sequence.")
     if per_sequence is None:
         per_sequence = x.form != "single" and not _is_shaped_like(y, x)
+    if per_sequence and x.form == "single" and len(y) == len(x.values) > 1:
+        raise ValueError(
+            f"x is one sequence of {len(y)} steps, but y has {len(y)} targets. If each row of x is "
+            "a sequence, give it an axis of channels: `x[..., None]`."
+        )
 
     given = _concatenate(y, x, per_sequence)
     if are_labels is None:
@@ -156,6 +161,8 @@ def on_host(y: Any) -> np.ndarray:
         y = y.to_numpy(object)  # or pandas would make floats of whole numbers with gaps
     y = computed(y)
     array = y if isinstance(y, np.ma.MaskedArray) else to_numpy(y)
+    if array.dtype.kind == "U" and isinstance(y, list | tuple):
+        array = np.array(y, object)  # or a NaN among text would be the class "nan"
     return _typed(array) if array.dtype == object else array
 
 

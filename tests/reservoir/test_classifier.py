@@ -200,6 +200,8 @@ def test_channels_before_time_are_pointed_out():
         (lambda: small().fit(X, Y[:3]), "4 sequence.*3 label"),
         (lambda: small().fit(X, Y + 0.5), "continuous"),
         (lambda: small().fit(X, ["a", None, "b", "a"]), "missing for sequence 1"),
+        (lambda: small().fit(X, ["a", np.nan, "b", "a"]), "missing for sequence 1"),
+        (lambda: ca.ReCA().fit(X, Y, per_sequence=True), r"x\[\.\.\., None\]"),
         (lambda: small().fit(np.where(np.arange(12) == 5, np.nan, X), Y), "step 5 of sequence 0"),
         (lambda: small().fit([X[0], X[:2].T], [0, 1]), r"\[1, 2\] channels"),
         (lambda: small().fit([X[0], X[0, :0]], [0, 1]), "none of them empty"),

@@ -57,6 +57,11 @@ def test_a_column_of_dates_is_no_channel():
         ca.ReCA().fit(TABLE.assign(day=pd.date_range("2020", periods=60)), X[2])
 
 
+def test_a_column_of_text_is_named():
+    with pytest.raises(TypeError, match="text or other objects in its column 'day'"):
+        ca.ReCA().fit(TABLE.assign(day="2020-01-01"), X[2])
+
+
 @pytest.mark.parametrize("dtype", ["Int64", "category", "string", "boolean"])
 @pytest.mark.parametrize("model", [ca.ReCA(seed=0), ca.ReCAClassifier(seed=0)], ids=repr)
 def test_labels_of_pandas_own_types_are_classes(model, dtype):
