@@ -13,6 +13,10 @@ from cagpu.files import naming
 from cagpu.patterns.reading import kind_of, read_npy
 from cagpu.patterns.series import Dialect, Label
 
+_CHOOSE_STEPS = (
+    "Choose the steps, such as --columns 2: for all from the second, or --columns 1: for all."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -42,7 +46,10 @@ def fit(model: "cagpu.ReCAClassifier", request: Request) -> dict[str, Any]:
     assert data.classes is not None
     sequences = cagpu.asarray(data.sequences, request.backend)
     model.fit(sequences, data.classes)
-    model.notes = data.notes
+    model.notes = data.notes | {
+        "steps": data.sequences.shape[1],
+        "is_ragged": bool(np.isnan(data.sequences).any()),
+    }
     if request.out:
         write_predictions(request.out, cagpu.to_numpy(model.predict(sequences)))
     return _facts_about(data, request) | {
@@ -135,6 +142,8 @@ def _read_table(
     columns = [column for column in columns if column != class_column]
     if table.has_names and fitted.get("has_names") and not request.columns:
         columns = _in_fitted_order(table, columns, fitted["columns"])
+    if not request.columns:
+        _require_fitted_length(table, columns, fitted)
     sequences = table.sequences(columns)
     classes = None
     if has_classes and class_column is not None:
@@ -145,7 +154,7 @@ def _read_table(
         "columns": [table.labels[column] for column in columns],
         "class_column": None if class_column is None else table.labels[class_column],
         "class_number": None if class_column is None else class_column + 1,
-        "is_ragged": bool(np.isnan(sequences).any()),
+        "table_width": len(table.labels),
     }
     return _Data(sequences, classes, notes)
 
@@ -154,9 +163,19 @@ def _class_column(table: SequenceTable, given: list[str] | None, fitted: dict[st
     """The column of classes: the one that is given, or that of the fit, or else the evident one."""
     if given:
         return table.column_of(given[0])
-    if not fitted.get("class_column"):
-        return table.evident_class_column()
-    return table.column_of(fitted["class_column" if table.has_names else "class_number"])
+    label = fitted.get("class_column")
+    if table.has_names and isinstance(label, str):
+        return table.column_of(label)
+    column = _class_column_by_place(table, fitted)
+    return table.evident_class_column() if column is None else column
+
+
+def _class_column_by_place(table: SequenceTable, fitted: dict[str, Any]) -> int | None:
+    """Where the fit had its classes, if that is the same place in this table."""
+    number = fitted.get("class_number")
+    if number and (number == 1 or len(table.labels) == fitted["table_width"]):
+        return int(number) - 1
+    return None
 
 
 def _unwanted_class_column(table: SequenceTable, fitted: dict[str, Any]) -> int | None:
@@ -168,17 +187,28 @@ def _unwanted_class_column(table: SequenceTable, fitted: dict[str, Any]) -> int 
         names = [str(each).casefold() for each in table.labels]
         return table.column_of(label) if label.casefold() in names else None
 
-    column = fitted["class_number"] - 1
+    column = _class_column_by_place(table, fitted)
     numeric = table.number_columns()
-    extra_columns = len(numeric) - len(fitted["columns"])
-    if column < len(table.labels) and column not in numeric:  # text is no step in any case
+    if column is not None and column not in numeric:  # text is no step in any case
         return None
-    if extra_columns in (0, 1) and not fitted["is_ragged"]:
-        return column if extra_columns else None
-    raise ValueError(
-        f"{table.path}: column {column + 1} may hold classes, as it did in the fit, or be a step. "
-        "Choose the steps, such as --columns 2: for all from the second, or --columns 1: for all."
-    )
+    if fitted["is_ragged"]:
+        raise ValueError(
+            f"{table.path}: a column may hold classes, as one did in the fit, or be a step. "
+            f"{_CHOOSE_STEPS}"
+        )
+    return column if len(numeric) == fitted["steps"] + 1 else None
+
+
+def _require_fitted_length(
+    table: SequenceTable, columns: list[int], fitted: dict[str, Any]
+) -> None:
+    """Refuse a column too many or too few, unless the fit had sequences of several lengths."""
+    steps = fitted.get("steps")
+    if steps and not fitted["is_ragged"] and len(columns) != steps:
+        raise ValueError(
+            f"{table.path} has {len(columns)} columns of numbers, but the model was fitted on "
+            f"{steps} steps. {_CHOOSE_STEPS}"
+        )
 
 
 def _in_fitted_order(table: SequenceTable, columns: list[int], fitted: list[Label]) -> list[int]:

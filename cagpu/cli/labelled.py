@@ -12,6 +12,8 @@ from cagpu.patterns import fields
 from cagpu.patterns.series import Dialect, Label
 
 _CLASS_NAME = re.compile(r"label|class|target|category|y", re.IGNORECASE)
+# Such numbers name a row or its source. As a step they could give the class away.
+_IDENTIFIER_NAME = re.compile(r"(?i:(.*[-_. ])?id|index|unnamed: 0(\.\d+)?)|.*[a-z]I[dD]")
 
 
 class SequenceTable:
@@ -31,7 +33,7 @@ class SequenceTable:
             table = fields.split(read_text(path), decimal=dialect.decimal)
             width = table.text.shape[1]
             self._table = replace(table, widths=np.full_like(table.widths, width))
-            rows = np.flatnonzero(~self._table.is_blank)
+            rows = _without_titles(self._table, np.flatnonzero(~self._table.is_blank))
             if expected_rows is not None:
                 self.has_names = len(rows) == expected_rows + 1 and dialect.header is not False
             elif dialect.header is None:
@@ -42,7 +44,9 @@ class SequenceTable:
             if not len(self._rows):
                 raise ValueError("it has no rows of numbers")
         names = table.text[rows[0]].tolist() if self.has_names else [""] * width
-        self._has_index = self.has_names and _names_rows(names[0])
+        self._identifiers = {i for i, name in enumerate(names) if _IDENTIFIER_NAME.fullmatch(name)}
+        if self.has_names and fields.names_an_index(names[0]):
+            self._identifiers.add(0)
         self.labels: list[Label] = [name or number for number, name in enumerate(names, 1)]
 
     def column_of(self, label: Label) -> int:
@@ -70,18 +74,20 @@ class SequenceTable:
         return columns
 
     def number_columns(self) -> list[int]:
-        """The columns that hold a number or nothing at all, apart from an index."""
+        """The columns that hold a number or nothing at all, apart from indices and identifiers."""
         has_number = self._table.is_number[self._rows].any(axis=0)
         is_empty = self._table.is_gap[self._rows].all(axis=0)
         columns = np.flatnonzero(has_number | is_empty).tolist()
-        return [column for column in columns if column > 0 or not self._has_index]
+        return [column for column in columns if column not in self._identifiers]
 
     def evident_class_column(self) -> int:
-        """The only column with a name such as "label", or else the only one of text."""
+        """The only column with a name such as "label", or the only one of text, or the only one."""
         named = [i for i, label in enumerate(self.labels) if _CLASS_NAME.fullmatch(str(label))]
-        others = range(self._has_index, len(self.labels))
-        of_text = sorted(set(others) - set(self.number_columns()))
-        for candidates in (named, of_text, others):
+        everything = range(len(self.labels))
+        others = sorted(set(everything) - self._identifiers)
+        of_text = set(others) - set(self.number_columns())
+        of_repeated_text = [column for column in of_text if self._repeats(column)]
+        for candidates in (named, of_repeated_text, others, everything):
             if len(candidates) == 1:
                 return candidates[0]
         raise ValueError(
@@ -120,6 +126,10 @@ class SequenceTable:
         )
         return values[..., None]
 
+    def _repeats(self, column: int) -> bool:
+        """Whether two rows have the same field. Classes do, unlike dates or the names of files."""
+        return len(set(self._table.text[self._rows, column])) < len(self._rows)
+
     def _refuse(self, is_wrong: np.ndarray, cause: str) -> None:
         """Name the line of the first sequence that is wrong, if any is."""
         if is_wrong.any():
@@ -134,8 +144,33 @@ def span_of(labels: Sequence[Label]) -> str:
     return f"{labels[0]}, {labels[1]} ... {labels[-1]}"
 
 
-def _names_rows(name: str) -> bool:
-    return fields.names_an_index(name) or name.casefold() == "id"
+def _without_titles(table: fields.Fields, rows: np.ndarray) -> np.ndarray:
+    """Drop the first of some rows while each is a lone text above a wider table, and no class."""
+    is_filled = ~table.is_empty[rows]
+    is_wide = is_filled[:, 1:].any(axis=1)
+    first = 0
+    while first < is_wide.argmax():
+        text = table.text[rows[first], 0]
+        is_class = _CLASS_NAME.fullmatch(text) or text in table.text[rows[first + 1 :], 0]
+        if is_class or table.is_number[rows[first], 0]:
+            break
+        first += 1
+    return rows[first:]
+
+
+def _is_axis(table: fields.Fields, rows: np.ndarray) -> bool:
+    """Whether the first of some rows could number the steps, or give their times or wavelengths.
+
+    Its first and last numbers are passed over, since either may stand above the classes.
+    """
+    columns = np.flatnonzero(table.is_number[rows[0]])[1:-1]
+    if len(columns) > 1 and fields.counts_up(table.text[rows[0], columns].tolist()):
+        return True
+    if len(columns) < 6 or not table.is_number[np.ix_(rows[:2], columns)].all():
+        return False
+    strides = np.diff(np.nan_to_num(table.numbers(rows[:2], columns), posinf=0, neginf=0))
+    is_even = np.ptp(strides, axis=1) < 0.02 * np.abs(strides[:, 0])
+    return is_even.tolist() == [True, False]
 
 
 def _starts_with_names(table: fields.Fields, rows: np.ndarray) -> bool:
@@ -150,16 +185,15 @@ def _starts_with_names(table: fields.Fields, rows: np.ndarray) -> bool:
     if (stands_over_numbers & ~recurs).any() or any(map(_CLASS_NAME.fullmatch, words)):
         return not (is_word & recurs).any()
 
-    numbers = table.text[first, table.is_number[first]].tolist()
-    is_counting = len(numbers) > 3 and fields.counts_up(numbers[1:-1])
+    is_axis = _is_axis(table, rows)
     # A word that stands alone above classes is their name, or else a class with one sequence.
     columns_of_classes = (
         table.text[others, column] for column in np.flatnonzero(is_word & ~recurs)
     )
     heads_classes = any(0 < 2 * len(set(each)) <= len(each) for each in columns_of_classes)
-    if is_counting and heads_classes:
+    if is_axis and heads_classes:
         return True
-    if is_counting or heads_classes:
+    if is_axis or heads_classes:
         raise LineError(
             table.lines[first],
             "this could name the columns, or be the first sequence. Pass header=True or "

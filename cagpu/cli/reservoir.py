@@ -274,7 +274,8 @@ def _require_outputs(
         if not refit:
             raise UnwritableError(
                 model,
-                "it holds a model. Add --score to score it on these data, or --refit to replace it",
+                "it holds a model. Add --score to score it on these data, or --refit to replace "
+                "it. To predict with it, give --out and no targets, --horizon or --classify",
             )
 
 

@@ -112,3 +112,45 @@ def test_a_class_that_a_spreadsheet_would_run_is_written_as_text(cagpu):
 def test_bad_tables_and_options_name_their_cause(refusal, text, options, cause):
     Path("x.csv").write_text(text)
     assert cause in refusal(f"reservoir x.csv --classify {options}")
+
+
+def test_identifiers_are_no_steps(cagpu):
+    identifiers = {"subject_id": 100 * Y, "Unnamed: 0": range(30), "ID": Y, "PatientId": Y}
+    TABLE.assign(file=[f"{n}.wav" for n in range(30)], kind=NAMES, **identifiers).to_csv("x.csv")
+    cagpu(f"reservoir x.csv {FIT}")
+    assert_fitted_on(X, NAMES)
+
+
+def test_dates_are_no_classes(refusal):
+    TABLE.assign(day=pd.date_range("2020", periods=30), kind=Y).to_csv("x.csv", index=False)
+    assert "which column holds the classes" in refusal(f"reservoir x.csv {FIT}")
+
+
+def test_a_title_is_passed_over(cagpu):
+    Path("x.csv").write_text("Sensor export,,\n\n" + TABLE.assign(label=NAMES).to_csv(index=False))
+    cagpu(f"reservoir x.csv {FIT}")
+    assert_fitted_on(X, NAMES)
+
+
+def test_times_above_the_steps_do_not_pass_for_a_sequence(cagpu, refusal):
+    pd.DataFrame(X, columns=np.arange(50) / 4).to_csv("x.csv", index=False)
+    pd.Series(Y).to_csv("y.csv", index=False)
+    assert "--header" in refusal(f"reservoir x.csv y.csv {FIT}")
+    cagpu(f"reservoir x.csv y.csv {FIT} --header")
+    assert_fitted_on(X, Y)
+
+
+@pytest.mark.parametrize("files", ["named.csv", "x.npy y.npy", "bare.csv y.npy"])
+def test_a_column_too_many_does_not_pass_for_a_step(cagpu, refusal, files):
+    TABLE.assign(label=Y).to_csv("named.csv")
+    np.save("x.npy", X)
+    np.save("y.npy", Y)
+    np.savetxt("bare.csv", X, delimiter=",")
+    np.savetxt("wide.csv", np.column_stack([Y, X]), delimiter=",")
+    cagpu(f"reservoir {files} {FIT}")
+    TABLE.assign(kind=Y).to_csv("extra.csv", index=False)
+    for name in ("wide.csv", "extra.csv"):
+        assert "fitted on 50 steps" in refusal(f"reservoir {name} --model m.npz --out p.npy")
+    for options in ("wide.csv --columns 2:", "bare.csv"):
+        cagpu(f"reservoir {options} --model m.npz --out p.npy")
+        assert np.load("p.npy").tolist() == expected_model(X, Y).predict(X).tolist()
