@@ -125,7 +125,7 @@ class MarginModel(Fitted):
             ridges=ridges,
         )
         of_ring, intercepts = correction.weights[:-1], correction.weights[-1]
-        has_ring = of_ring.any(axis=0)
+        has_ring = np.asarray(of_ring.any(axis=0))
         of_lags = np.where(has_ring, linear.under_ring, linear.alone)
         of_lags[-1] += intercepts
         readout = replace(correction, weights=np.vstack([of_ring, of_lags]))
