@@ -1,7 +1,7 @@
 """`neighbour_sum`, on arrays and in a step function that is being traced."""
 
 import operator
-from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -99,33 +99,37 @@ def by_distinct_weights(weights: np.ndarray) -> list[tuple[Any, np.ndarray]]:
 
 def _of_array(xp: Any, x: Array, weights: np.ndarray) -> Array:
     is_real = x.dtype.kind == "f"
-    x = x if is_real else x.astype(np.promote_types(x.dtype, np.int32))
+    x = x if is_real else x.astype(np.promote_types(x.dtype, np.int32), copy=False)
     margins = [length // 2 + 1 for length in weights.shape]
-    batch_axes = x.ndim - weights.ndim
-    padded = xp.pad(x, [(0, 0)] * batch_axes + [(n, n) for n in margins], mode="wrap")
+    padded = x
+    for axis, margin in enumerate(margins, -weights.ndim):
+        length = x.shape[axis]
+        padded = padded.take(xp.arange(-margin, length + margin) % length, axis)
 
-    def total(taps: Taps) -> Array:
+    def total(whole_weights: np.ndarray) -> Array:
+        wide = _wide_sum(whole_weights.shape, whole_weights.tobytes())
+        taps = wide.direct_taps if is_real else wide.taps  # running sums of reals lose digits
         table = padded
-        for axis in (-1, batch_axes)[: taps.runs_across + taps.runs_down]:
+        for axis in (-1, -weights.ndim)[: taps.runs_across + taps.runs_down]:
             table = xp.cumsum(table, axis, table.dtype)
-        return _tapped(table, taps, margins, lambda: xp.zeros_like(x))
-
-    def taps_for(whole_weights: np.ndarray) -> Taps:
-        wide = WideSum(None, whole_weights.shape, whole_weights.tobytes(), itemsize=4)
-        return wide.direct_taps if is_real else wide.taps  # running sums of reals lose digits
+        return _add_taps(xp.zeros_like(x), table, taps, margins)
 
     if not is_real and weights.dtype.kind != "f":
-        return total(taps_for(weights))
-    parts = (weight * total(taps_for(where)) for weight, where in by_distinct_weights(weights))
+        return total(weights)
+    parts = (weight * total(places) for weight, places in by_distinct_weights(weights))
     return sum(parts, xp.zeros_like(x) * weights.flat[0].item())
 
 
-def _tapped(table: Array, taps: Taps, margins: list[int], zeros: Callable[[], Array]) -> Array:
-    """Add up the weighted entries of a table that has margins along its last axes."""
-    total = zeros()
+@lru_cache(maxsize=16)
+def _wide_sum(shape: tuple[int, ...], weight_bytes: bytes) -> WideSum:
+    """It keeps its taps, which take longer to find than a small grid takes to sum."""
+    return WideSum(None, shape, weight_bytes, itemsize=4)
+
+
+def _add_taps(total: Array, table: Array, taps: Taps, margins: list[int]) -> Array:
+    """Add to `total` the weighted entries of a table that has margins along its last axes."""
     for offset, weight in zip(taps.offsets.tolist(), taps.weights.tolist(), strict=True):
-        window = [slice(m + n, n - m) for n, m in zip(offset, margins, strict=True)]
-        window = [part if part.stop else slice(part.start, None) for part in window]
+        window = [slice(m + n, n - m or None) for n, m in zip(offset, margins, strict=True)]
         entries = table[(..., *window)]
         total += entries if weight == 1 else weight * entries
     return total

@@ -204,8 +204,11 @@ def is_identity(table: np.ndarray, indices: list[Number]) -> bool:
 def classes_of(table: np.ndarray, index_count: int) -> tuple[np.ndarray, np.ndarray]:
     """Put the entries of a table in classes, within which they are equal for every rule.
 
-    Return the class of each entry, and the values as `[rule, class]`.
+    Return the class of each entry, and the values as `[rule, class]`. Classes are numbered as they
+    first occur, so that other values seldom make another program.
     """
     lengths = table.shape[table.ndim - index_count :]
-    values, classes = np.unique(table.reshape(-1, math.prod(lengths)), axis=1, return_inverse=True)
-    return classes.reshape(lengths), values
+    flat = table.reshape(-1, math.prod(lengths))
+    _, firsts, ranks = np.unique(flat, axis=1, return_index=True, return_inverse=True)
+    classes = firsts.argsort().argsort()[ranks]
+    return classes.reshape(lengths), flat[:, np.sort(firsts)]
