@@ -25,6 +25,7 @@ STAGES = {
     "memcheck": ([*SANITIZER, *SANITISED], 240),
     "racecheck": ([*SANITIZER, "--tool=racecheck", *SANITISED, "-k", "resident"], 240),
     "cupy-bench": ([*BENCH, "--backend=cupy", "life", "families", "calls", "interfaces"], 420),
+    "cupy-models": ([*BENCH, "--backend=cupy", "models"], 180),
     "jax-tests": ([*PYTEST, "--backend=jax", "-k", "jax", "-n", "8"], 540),
     "jax-bench": ([*BENCH, "--backend=jax", "jobs", "large", "calls"], 240),
 }

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from cagpu.rules.algebra import Fault, Integers, used_axes
+from cagpu.rules.array_sums import sum_on_torus
 from cagpu.rules.draws import Draw
 from cagpu.rules.formula import Formula
-from cagpu.rules.neighbourhoods import Neighbourhood
+from cagpu.rules.neighbourhoods import Neighbourhood, WideNeighbourhood
 from cagpu.rules.update import Update
 from cagpu_backends.ghosts import source_of
 from cagpu_backends.operations import OPERATORS, Offset, Op
@@ -267,6 +268,9 @@ class _NestingArrays(_Arrays):
         return super().add(terms) if terms else self.constant(0)
 
     def convolve(self, x: Array, neighbourhood: Neighbourhood) -> Array:
+        if isinstance(neighbourhood, WideNeighbourhood):
+            whole = self.xp.broadcast_to(x, self.padded_shape)
+            return sum_on_torus(self.xp, whole, neighbourhood.weights).astype(np.uint32)
         rolled = (self.at(x, offset) * weight for offset, weight in neighbourhood)
         return sum(rolled, self.constant(0))
 

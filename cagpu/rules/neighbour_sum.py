@@ -1,20 +1,18 @@
 """`neighbour_sum`, on arrays and in a step function that is being traced."""
 
 import operator
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from cagpu.arrays import check_int, handed_back, moved_to
+from cagpu.rules.array_sums import sum_on_torus
 from cagpu.rules.checks import on_host
 from cagpu.rules.neighbourhoods import MOST_AXES, MOST_RADIUS, named_weights
 from cagpu.rules.tracing.functions import GridStack
 from cagpu.rules.tracing.traced import Traced
 from cagpu_backends.dispatch import backend_of
-from cagpu_backends.protocol import Array
 from cagpu_backends.tensors import tensor_device
-from cagpu_backends.wide import Taps, WideSum
 
 _MOST_WHOLE_WEIGHT = 1 << 28
 
@@ -71,7 +69,7 @@ def neighbour_sum(x: Any, neighbourhood: Any = "moore", radius: int = 1, *, ndim
     backend = backend_of(x)
     with backend.active():
         return handed_back(
-            _of_array(backend.xp, moved_to(backend, x, "x"), weights), tensor_device(x)
+            sum_on_torus(backend.xp, moved_to(backend, x, "x"), weights), tensor_device(x)
         )
 
 
@@ -89,47 +87,3 @@ def checked_weights(weights: np.ndarray) -> np.ndarray:
     if max(-int(weights.min()), int(weights.max())) > _MOST_WHOLE_WEIGHT:
         raise ValueError(f"Whole weights lie within ±{_MOST_WHOLE_WEIGHT:,}; make them real.")
     return weights.astype(np.int32)
-
-
-def by_distinct_weights(weights: np.ndarray) -> list[tuple[Any, np.ndarray]]:
-    """Each weight but 0, and 1 where it stands. Real sums are taken in this order, everywhere."""
-    distinct = np.unique(weights[weights != 0]).tolist()
-    return [(weight, (weights == weight).astype(np.int32)) for weight in distinct]
-
-
-def _of_array(xp: Any, x: Array, weights: np.ndarray) -> Array:
-    is_real = x.dtype.kind == "f"
-    x = x if is_real else x.astype(np.promote_types(x.dtype, np.int32), copy=False)
-    margins = [length // 2 + 1 for length in weights.shape]
-    padded = x
-    for axis, margin in enumerate(margins, -weights.ndim):
-        length = x.shape[axis]
-        padded = padded.take(xp.arange(-margin, length + margin) % length, axis)
-
-    def total(whole_weights: np.ndarray) -> Array:
-        wide = _wide_sum(whole_weights.shape, whole_weights.tobytes())
-        taps = wide.direct_taps if is_real else wide.taps  # running sums of reals lose digits
-        table = padded
-        for axis in (-1, -weights.ndim)[: taps.runs_across + taps.runs_down]:
-            table = xp.cumsum(table, axis, table.dtype)
-        return _add_taps(xp.zeros_like(x), table, taps, margins)
-
-    if not is_real and weights.dtype.kind != "f":
-        return total(weights)
-    parts = (weight * total(places) for weight, places in by_distinct_weights(weights))
-    return sum(parts, xp.zeros_like(x) * weights.flat[0].item())
-
-
-@lru_cache(maxsize=16)
-def _wide_sum(shape: tuple[int, ...], weight_bytes: bytes) -> WideSum:
-    """It keeps its taps, which take longer to find than a small grid takes to sum."""
-    return WideSum(None, shape, weight_bytes, itemsize=4)
-
-
-def _add_taps(total: Array, table: Array, taps: Taps, margins: list[int]) -> Array:
-    """Add to `total` the weighted entries of a table that has margins along its last axes."""
-    for offset, weight in zip(taps.offsets.tolist(), taps.weights.tolist(), strict=True):
-        window = [slice(m + n, n - m or None) for n, m in zip(offset, margins, strict=True)]
-        entries = table[(..., *window)]
-        total += entries if weight == 1 else weight * entries
-    return total

@@ -46,6 +46,12 @@ def test_a_simulation_stands_before_the_step_that_went_wrong(backend, boundary, 
     assert ca.to_numpy(sim.advance(3).grid).max() == 4
 
 
+def test_a_fault_is_found_in_a_wide_sum():
+    rule = ca.Rule.from_step(lambda x: ca.neighbour_sum(x, radius=200))
+    with pytest.raises(ValueError, match=f"gives {401**2 - 1} "):
+        ca.evolve(np.ones((3, 3)), rule)
+
+
 def test_all_rules_of_a_list_go_back_together():
     cells = soup((8, 8))
     sim = ca.Simulation(cells, ["life,noise=0.1", COUNTING], seed=1)

@@ -95,6 +95,15 @@ def test_the_plane_refuses_maps_and_what_may_fill_it():
         ca.Simulation([[1]], "ising", "unbounded")
 
 
+def test_a_step_that_reads_the_time_and_the_place_runs_on_the_plane(backend):
+    def step(x, generation, position):
+        return np.where(generation < 300, np.roll(x, 1), x) * (position[0] < 250)
+
+    rule, cells = ca.Rule.from_step(step, ndim=1), backend.asarray(np.arange(200) % 199 == 0)
+    sim = ca.Simulation(cells, rule, "unbounded", origin=(-120,)).advance(400)
+    assert (sim.origin, sim.population()) == ((180,), 1)
+
+
 def test_a_simulation_copies_its_inputs_and_takes_new_ones(backend):
     beta = BETA.copy()
     sim = ca.Simulation(backend.asarray(CELLS), "sir", seed=1, inputs={"beta": beta})

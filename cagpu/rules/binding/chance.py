@@ -83,7 +83,7 @@ def integers(terms: Terms, draw: Draw, low: Value, high: Value) -> Value:
         thresholds = [np.array(-(-(n << 32) // count) - 1, np.uint32) for n in range(1, count)]
         exceeded = [terms.make("exceeds", draw, each) for each in thresholds]
         parts = [Few((each,), np.array([[0, 1]])) for each in exceeded]
-        return Sum((*parts, Few((), np.array([first.low]))), INT64)
+        return Sum.of((*parts, Few((), np.array([first.low]))), INT64)
     if first.high >= end.low:
         has_choice = on_wholes(terms, "less", first, end)
         assert isinstance(has_choice, Few)

@@ -9,7 +9,7 @@ import numpy as np
 from cagpu.rules.binding import chance, convert, tabulating
 from cagpu.rules.binding.reals import no_whole_number, on_reals, truncated
 from cagpu.rules.binding.terms import Terms, UnsupportedError
-from cagpu.rules.binding.values import Few, Sum, Uniform, Value, Wide, few, limits_of, number
+from cagpu.rules.binding.values import INT64, Few, Sum, Uniform, Value, Wide, few, limits_of, number
 from cagpu.rules.binding.wholes import fitted, on_wholes
 from cagpu.rules.graph import ORDERINGS
 
@@ -24,6 +24,8 @@ _OPERATORS = (
 _MOST_NARROWED = 64
 # Up to here, a whole exponent is a few multiplications.
 _MOST_EXPONENT = 1 << 10
+# In a longer sum, looking for parts that could share a table would take quadratic time.
+_MOST_MERGED = 32
 BOOL = np.dtype(bool)
 
 
@@ -153,29 +155,33 @@ def _fits(low: int, high: int, dtype: np.dtype) -> bool:
 
 def _summed(name: str, values: Sequence[Value], dtype: np.dtype) -> Value | None:
     """A sum, a difference or a multiple that cannot overflow, with its parts kept apart."""
-    tables = [each for each in values if isinstance(each, Few | Sum)]
-    if len(tables) < len(values) or not all(_fits(t.low, t.high, np.dtype(int)) for t in tables):
+    low = high = 0
+    parts: list[Few] = []
+    for factor, value in _as_addends(name, values):
+        if not isinstance(value, Few | Sum) or not _fits(value.low, value.high, INT64):
+            return None
+        low += min(factor * value.low, factor * value.high)
+        high += max(factor * value.low, factor * value.high)
+        parts += tabulating.scaled(value, factor)
+    if not parts or not _fits(low, high, dtype):
         return None
-    if name == "multiply" and isinstance(tables[1], Sum):
-        tables.reverse()
-    first, last = tables[0], tables[-1]
+    if len(parts) > _MOST_MERGED:
+        return Sum(tuple(parts), dtype, low, high)
+    return tabulating.sum_of(parts, dtype)
+
+
+def _as_addends(name: str, values: Sequence[Value]) -> list[tuple[int, Value]]:
+    """Factors and values whose products add up to a ufunc's result; or none."""
+    first, last = values[0], values[-1]
     if name in ("add", "subtract"):
-        factors = [1, 1 if name == "add" else -1]
-    elif name == "negative":
-        factors = [-1]
-    elif (
-        name == "multiply" and isinstance(first, Sum) and isinstance(last, Few) and last.is_constant
-    ):
-        factors, tables = [last.low], [first]
-    else:
-        return None
-    ends = [
-        sorted([factor * t.low, factor * t.high]) for factor, t in zip(factors, tables, strict=True)
-    ]
-    if not _fits(sum(low for low, _ in ends), sum(high for _, high in ends), dtype):
-        return None
-    parts = [tabulating.scaled(t, factor) for factor, t in zip(factors, tables, strict=True)]
-    return tabulating.sum_of(parts[0], parts[1] if len(parts) > 1 else [], dtype)
+        return [(1, first), (1 if name == "add" else -1, last)]
+    if name == "negative":
+        return [(-1, first)]
+    for total, factor in ((first, last), (last, first)):
+        is_multiple = name == "multiply" and isinstance(total, Sum)
+        if is_multiple and isinstance(factor, Few) and factor.is_constant:
+            return [(factor.low, total)]
+    return []
 
 
 def _by_simpler_comparison(terms: Terms, name: str, a: Value, b: Value) -> Value:

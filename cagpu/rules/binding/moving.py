@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cagpu.rules.array_sums import by_distinct_weights
 from cagpu.rules.binding import convert
 from cagpu.rules.binding.elementwise import cast, ufunc
 from cagpu.rules.binding.tabulating import MOST_REAL_CASES
@@ -21,7 +22,6 @@ from cagpu.rules.binding.values import (
     joint_size,
     number,
 )
-from cagpu.rules.neighbour_sum import by_distinct_weights
 from cagpu.rules.neighbourhoods import neighbourhood_of
 from cagpu_backends.operations import Offset, Op, moved
 

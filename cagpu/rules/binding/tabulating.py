@@ -94,24 +94,26 @@ def combined(terms: Terms, name: str, values: Sequence[Few], is_weak: bool) -> F
 
 def scaled(value: Few | Sum, factor: int) -> list[Few]:
     """The parts of a whole value, each times a factor."""
+    if isinstance(value, Sum) and factor == 1:
+        return list(value.parts)
     parts = value.parts if isinstance(value, Sum) else [value]
     return [few(part.indices, part.table.astype(np.int64) * factor) for part in parts]
 
 
-def sum_of(parts: Sequence[Few], others: Sequence[Few], dtype: np.dtype) -> Few | Sum:
+def sum_of(parts: Sequence[Few], dtype: np.dtype) -> Few | Sum:
     """Add parts. One joins an earlier one if that makes no table larger."""
-    merged = list(parts)
-    for other in others:
-        own = set(other.indices)
-        for place, part in enumerate(merged):
-            are_nested = own <= set(part.indices) or own >= set(part.indices)
-            if are_nested and bool(own) == bool(part.indices):
-                indices, tables = aligned([part, other])
+    merged: list[Few] = []
+    for new in parts:
+        own = set(new.indices)
+        for place, old in enumerate(merged):
+            are_nested = own <= set(old.indices) or own >= set(old.indices)
+            if are_nested and bool(own) == bool(old.indices):
+                indices, tables = aligned([old, new])
                 merged[place] = few(indices, tables[0] + tables[1])
                 break
         else:
-            merged.append(other)
+            merged.append(new)
     if sum(bool(part.indices) for part in merged) > 1:
-        return Sum(tuple(merged), dtype)
+        return Sum.of(merged, dtype)
     indices, tables = aligned(merged)
     return few(indices, np.sum(tables, axis=0).astype(dtype))

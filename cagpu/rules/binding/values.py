@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,11 +36,11 @@ class Few:
     def size(self) -> int:
         return self.table[0].size
 
-    @property
+    @cached_property
     def low(self) -> int:
         return int(self.table.min())
 
-    @property
+    @cached_property
     def high(self) -> int:
         return int(self.table.max())
 
@@ -55,14 +56,13 @@ class Sum:
 
     parts: tuple[Few, ...]
     dtype: np.dtype
+    low: int
+    high: int
 
-    @property
-    def low(self) -> int:
-        return sum(part.low for part in self.parts)
-
-    @property
-    def high(self) -> int:
-        return sum(part.high for part in self.parts)
+    @classmethod
+    def of(cls, parts: Sequence[Few], dtype: np.dtype) -> "Sum":
+        low, high = sum(part.low for part in parts), sum(part.high for part in parts)
+        return cls(tuple(parts), dtype, low, high)
 
 
 @dataclass(frozen=True, eq=False)
