@@ -82,7 +82,7 @@ def read_pictures(
     legend: dict[int, str] = {}
     for frame, page, colour_of, state_of in zip(frames, pages, colours, states, strict=True):
         frame[:] = _translate(page.numbers, state_of)
-        legend |= {state: _spelled(colour_of[number]) for number, state in state_of.items()}
+        legend |= {state: spelled(colour_of[number]) for number, state in state_of.items()}
 
     notes = [page.note for page in pages if page.note]
     if len(notes) < len(pages):
@@ -142,11 +142,12 @@ def _is_as_written(page: Page) -> bool:
     """Whether cagpu wrote a page, and no other program has since changed its palette."""
     if page.note is None or page.meaning == "none":
         return False
-    written = _recorded_colours(page.note)
+    written = recorded_colours(page.note)
     return np.array_equal(page.colours[: len(written)], written)
 
 
-def _recorded_colours(note: Note) -> np.ndarray:
+def recorded_colours(note: Note) -> np.ndarray:
+    """The colour that cagpu gave each state."""
     rgb = np.frombuffer(bytes.fromhex(str(note.palette or "")), np.uint8)
     return codes_of(rgb.reshape(-1, 3))
 
@@ -159,7 +160,7 @@ def _foreign_states(
     distinct = {colour for _, colour in pairs}
     meanings = {page.meaning for page in pages}
     if pages[0].note:
-        recorded = _recorded_colours(pages[0].note)
+        recorded = recorded_colours(pages[0].note)
         if distinct <= set(recorded):
             return _by_palette(colours, recorded)
     if "index" in meanings and distinct <= set(_BLACK_AND_WHITE) and not keep_numbers:
@@ -172,7 +173,7 @@ def _foreign_states(
         states = [{number: colour // GREY for number, colour in page.items()} for page in colours]
     else:
         standard = codes_of(palettes.palette(rule))
-        darkest_first = np.array(sorted(distinct, key=_darkness_order))
+        darkest_first = np.array(sorted(distinct, key=darkness_order))
         return _by_palette(colours, standard if distinct <= set(standard) else darkest_first)
     return states if keep_numbers else _renumber(states, rule, is_map=pages[0].is_tiff)
 
@@ -204,20 +205,19 @@ def _by_palette(colours: _Colours, palette: np.ndarray) -> _States:
         state_of.setdefault(colour, state)
     unknown = {colour for page in colours for colour in page.values()} - set(state_of)
     if unknown:
-        raise ValueError(
-            f"the picture has the colour {_spelled(min(unknown))}, but the palette not"
-        )
+        raise ValueError(f"the picture has the colour {spelled(min(unknown))}, but the palette not")
     return [{number: state_of[colour] for number, colour in page.items()} for page in colours]
 
 
-def _darkness_order(colour: int) -> tuple[int, int]:
+def darkness_order(colour: int) -> tuple[int, int]:
     """A key that sorts colours from transparent, through black, to white."""
     if colour == CLEAR:
         return -1, colour
     return int(np.dot(list(colour.to_bytes(3)), _LUMA_WEIGHTS)), colour
 
 
-def _spelled(colour: int) -> str:
+def spelled(colour: int) -> str:
+    """A colour as a legend shows it."""
     return "transparent" if colour == CLEAR else f"#{colour:06x}"
 
 

@@ -4,6 +4,7 @@ import re
 import struct
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -31,6 +32,14 @@ _DAMAGE = (OSError, SyntaxError, LookupError, TypeError, struct.error)
 Meaning = Literal["data", "grey", "index", "none"]
 
 
+class BlurredError(ValueError):
+    """A picture's single pixels are no states, though larger cells may show in it."""
+
+
+class LossyError(BlurredError):
+    """A picture's compression has changed its colours."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Page:
     """One frame of a picture."""
@@ -52,13 +61,8 @@ def read_pages(
     path: Path, require_cells: Callable[[tuple[int, int]], None], most: int | None = None
 ) -> list[Page]:
     """Read all frames, or the first `most`. `require_cells` may refuse a shape beforehand."""
-    from PIL import Image
-
-    try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            pages = list(islice(_pages(path, require_cells), most))
-    except (*_DAMAGE, Image.DecompressionBombError) as error:
-        raise ValueError(f"the picture cannot be read: {error}") from None
+    with _reporting_damage():
+        pages = list(islice(_pages(path, require_cells), most))
     note = pages[0].note
     if note and len(pages) < min(note.frames, most or note.frames):
         raise ValueError(
@@ -67,15 +71,42 @@ def read_pages(
     return pages
 
 
+def read_pixels(path: Path) -> Iterator[np.ndarray]:
+    """Read one frame at a time as it looks: `[row, column]` of words that hold four bytes.
+
+    Those are red, green and blue, each multiplied by the opacity, and then the opacity.
+    """
+    from PIL import Image, ImageSequence
+
+    with _reporting_damage(), Image.open(path) as image:
+        for frame in ImageSequence.Iterator(image):
+            shown = frame.convert("RGBA")
+            if frame.has_transparency_data:
+                shown = shown.convert("RGBa")
+            yield np.asarray(shown).view(np.uint32)[..., 0]
+
+
+@contextmanager
+def _reporting_damage() -> Iterator[None]:
+    """Turn Pillow's many errors into one, and silence its warning about large pictures."""
+    from PIL import Image
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            yield
+    except (*_DAMAGE, Image.DecompressionBombError) as error:
+        raise ValueError(f"the picture cannot be read: {error}") from None
+
+
 def _pages(path: Path, require_cells: Callable[[tuple[int, int]], None]) -> Iterator[Page]:
     from PIL import Image, ImageSequence, PngImagePlugin
 
     with path.open("rb") as file:
         start = file.read(4)
     if start.startswith(_JPEG):
-        raise ValueError("JPEG blurs colours, so they are no states; use PNG")
+        raise LossyError("JPEG blurs colours, so they are no states; use PNG")
     if start == _WEBP and _is_lossy_webp(path.read_bytes()):
-        raise ValueError("lossy WebP blurs colours, so they are no states; use PNG")
+        raise LossyError("lossy WebP blurs colours, so they are no states; use PNG")
     if start == _GIF:
         yield from _gif_pages(path, require_cells)
     elif start in tiff.SIGNATURES:
@@ -171,7 +202,7 @@ def _colour_page(frame: Any, note: Note | None) -> Page:
     image = frame.convert("RGBA")
     counted = image.getcolors(256)
     if not counted:
-        raise ValueError(TOO_MANY_COLOURS)
+        raise BlurredError(TOO_MANY_COLOURS)
     # The four bytes of a colour are compared as one number.
     distinct = np.sort(np.array([rgba for _, rgba in counted], np.uint8).view(np.uint32).ravel())
     pixels = np.array(image).view(np.uint32)[..., 0]
