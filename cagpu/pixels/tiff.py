@@ -1,8 +1,10 @@
 """What a TIFF file's tags say about its numbers. Pillow reads a TIFF as a picture to look at."""
 
 import re
+import struct
 import sys
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,8 @@ _PLANAR_CONFIGURATION = 284
 _EXTRA_SAMPLES = 338
 _SAMPLE_FORMAT = 339
 _GDAL_NODATA = 42113
+# GeoTIFF's pixel scale, tie points, transformation and keys.
+_GEO_TAGS = {33550, 33922, 34264, 34735}
 
 _OVERVIEW_BIT = 1
 _MASK_BIT = 4
@@ -37,9 +41,27 @@ def frame_indices(path: Path) -> list[int]:
 
     This reads the tags alone, so it can name the cause where Pillow would not open the file.
     """
+    indices = []
+    for index, tags in enumerate(_tags_of_pages(path)):
+        if not tags.get(_SUBFILE_TYPE, 0) & _OVERVIEW_BIT:
+            _require_exact(tags)
+            indices.append(index)
+    if not indices:
+        raise ValueError("it has no page at full resolution")
+    return indices
+
+
+def has_geo_tags(path: Path) -> bool:
+    """Whether the first page says where it lies on the ground. A damaged one does not."""
+    with suppress(OSError, SyntaxError, struct.error), warnings.catch_warnings(action="ignore"):
+        return not _GEO_TAGS.isdisjoint(next(_tags_of_pages(path), {}))
+    return False
+
+
+def _tags_of_pages(path: Path) -> Iterator[Tags]:
+    """The tags of each page. Each takes the place of the last."""
     from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
-    indices = []
     with path.open("rb") as file:
         start = file.read(16)
         is_big_tiff = b"+" in start[:4]
@@ -49,12 +71,7 @@ def frame_indices(path: Path) -> list[int]:
             offsets.add(tags.next)
             file.seek(tags.next)
             tags.load(file)
-            if not tags.get(_SUBFILE_TYPE, 0) & _OVERVIEW_BIT:
-                _require_exact(tags)
-                indices.append(len(offsets) - 1)
-    if not indices:
-        raise ValueError("it has no page at full resolution")
-    return indices
+            yield tags
 
 
 def _require_exact(tags: Tags) -> None:
