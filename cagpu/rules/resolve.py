@@ -18,7 +18,7 @@ from cagpu.rules.rule import Rule
 RuleLike = Rule | str | int | os.PathLike[str]
 _SUFFIX = re.compile(r"(?:noise|async|order)=[^,]*", re.IGNORECASE)
 _FILE = re.compile(
-    rf"(?P<path>.+\.(?:rule|table|tree))(?P<suffixes>(?:,{_SUFFIX.pattern})*)", re.IGNORECASE
+    rf"(?P<path>.+\.(?:rule|table|tree|npz))(?P<suffixes>(?:,{_SUFFIX.pattern})*)", re.IGNORECASE
 )
 _MOST_CHARACTERS = 10_000
 _quote = reprlib.Repr()
@@ -32,8 +32,8 @@ def rule(spec: RuleLike) -> Rule:
     ----------
     spec : str, int, path or Rule
         A notation such as "B3/S23", a name such as "life" or "cyclic,states=8", a number from 0 to
-        255, or the path of a .rule, .table or .tree file. Text may end in suffixes: ",noise=0.01",
-        ",async=0.5" or ",order=2". A Rule is returned as it is.
+        255, the path of a .rule, .table or .tree file, or that of a .npz from `write_rule`. Text
+        may end in suffixes: ",noise=0.01", ",async=0.5" or ",order=2". A Rule is returned as it is.
 
     Returns
     -------
@@ -205,6 +205,10 @@ def _built_in(name: str) -> Rule | None:
 
 
 def _from_file(path: Path) -> Rule:
+    if path.suffix.lower() == ".npz":
+        from cagpu.rules.saved import read_rule  # whose zip library is slow to import
+
+        return read_rule(path)
     update, colours = golly.read(path)
     return Rule(update, path.stem, colours=colours)
 
