@@ -13,13 +13,16 @@ from cagpu.rules.rule import Rule
 if TYPE_CHECKING:
     from cagpu import measures, plot, tasks
     from cagpu.identification.identify import identify
+    from cagpu.identification.loading import read_frames
     from cagpu.patterns.pattern import Pattern
     from cagpu.patterns.reading import read_pattern
     from cagpu.patterns.writing import write_pattern
+    from cagpu.pixels.rasters import read_raster, write_raster
     from cagpu.reservoir import encoders
     from cagpu.reservoir.classifier import ReCAClassifier
     from cagpu.reservoir.model import ReCA
     from cagpu.rules.neighbour_sum import neighbour_sum
+    from cagpu.rules.saved import write_rule
     from cagpu.simulation import Simulation
     from cagpu.sweeps import families
     from cagpu.sweeps.checks import Soup
@@ -50,7 +53,9 @@ __all__ = [
     "neighbour_sum",
     "plot",
     "random_grid",
+    "read_frames",
     "read_pattern",
+    "read_raster",
     "rule",
     "sweep",
     "sweep_gallery",
@@ -59,6 +64,8 @@ __all__ = [
     "tasks",
     "to_numpy",
     "write_pattern",
+    "write_raster",
+    "write_rule",
 ]
 
 # Imported on first use, which keeps `import cagpu` quick.
@@ -79,6 +86,10 @@ _HOMES = {
     "encoders": "reservoir",
     "identify": "identification.identify",
     "neighbour_sum": "rules.neighbour_sum",
+    "read_frames": "identification.loading",
+    "read_raster": "pixels.rasters",
+    "write_raster": "pixels.rasters",
+    "write_rule": "rules.saved",
     "read_pattern": "patterns.reading",
     "write_pattern": "patterns.writing",
 }

@@ -1,15 +1,18 @@
 """Hill climbing among models: score one, and improve it a move at a time."""
 
+import heapq
+import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from operator import attrgetter
 
 import numpy as np
 
-from cagpu.identification.models import Census, Model, Moves, Table, count
+from cagpu.identification.models import Blocks, Census, Model, Moves, Table, count
 from cagpu.identification.samples import Samples
 from cagpu.identification.starts import regular_neighbourhoods
-from cagpu.identification.tables import errors, evidence
+from cagpu.identification.tables import errors, evidences
 from cagpu_backends.operations import Offset
 
 # What naming a cell costs, beyond the log of its rank by distance. At 1, noise attracts cells.
@@ -18,6 +21,8 @@ _CELL_COST = 3
 _FAMILY_COST = 1
 # How many of the best cells to add are also tried in exchange for another.
 _SWAPPED_IN = 12
+# Tables are scored together up to so many counts, which stay in the cache.
+_COUNTS_PER_BATCH = 1 << 15
 _ROUNDING_ERROR = 1e-6
 
 
@@ -50,14 +55,15 @@ class Climber:
         distances = np.square(candidates).sum(axis=1)
         self.nearest_first = np.argsort(distances, kind="stable").tolist()
         ranks = np.searchsorted(np.sort(distances), distances, side="right")
-        self._cell_costs = _CELL_COST + np.log(ranks)
+        self._cell_costs = (_CELL_COST + np.log(ranks)).tolist()
+        self._regular = set(self.neighbourhoods)
         self._peaks: dict[Hashable, Scored] = {}
 
     def score(self, model: Model, counts: np.ndarray | None = None) -> Scored:
         """Score a model. It is counted on the samples, unless its counts are given."""
         if counts is None:
             counts = count(model, self.samples)
-        return Scored(model, counts, evidence(counts) - self._cost(model))
+        return next(self._score_each(iter([(model, counts)])))
 
     def climb(self, start: Model) -> Scored:
         """Improve a model until no move helps."""
@@ -90,34 +96,40 @@ class Climber:
 
     def _cost(self, model: Model) -> float:
         """The negative log prior of a model: what it takes to name its family and cells."""
-        cost = self._cell_costs[list(model.cells)].sum()
+        cost = self._cost_of_naming(model.cells)
         if isinstance(model, Table):
             return cost
+        if isinstance(model, Blocks):
+            return _FAMILY_COST + _CELL_COST + math.log(4)
         cost += _FAMILY_COST
-        if model.summed in self.neighbourhoods:
+        if model.summed in self._regular:
             at_one_stroke = _CELL_COST + np.log(len(self.neighbourhoods))
-            one_by_one = self._cell_costs[list(model.summed)].sum()
+            one_by_one = self._cost_of_naming(model.summed)
             cost += at_one_stroke - one_by_one
         return cost
+
+    def _cost_of_naming(self, cells: Sequence[int]) -> float:
+        return math.fsum(map(self._cell_costs.__getitem__, cells))
 
     def _improve(self, here: Scored) -> Scored:
         """Take the best merge; failing that, the best counted move; failing that, the best swap."""
         model = here.model
+        assert not isinstance(model, Blocks)
         better = self._best_move(here, model.merging_moves(here.counts))
         if better is not here:
             return better
 
         moves = model.counted_moves(self.samples, len(self.candidates))
-        best_last = sorted(self._score_each(moves), key=attrgetter("score"))
+        best_moves = heapq.nlargest(_SWAPPED_IN, self._score_each(moves), key=attrgetter("score"))
         rounded_out = map(self.score, self._rounded_out(model))
-        better = best_of([here, *best_last[-1:], *rounded_out])
+        better = best_of([here, *best_moves[:1], *rounded_out])
         if better is not here or not isinstance(model, Table):
             return better
 
         key = _key(model)
         swaps = (
             (swapped, counts)
-            for larger in best_last[-_SWAPPED_IN:]
+            for larger in best_moves
             for swapped, counts in larger.model.merging_moves(larger.counts)
             if _key(swapped) != key
         )
@@ -128,7 +140,7 @@ class Climber:
 
         In patchy data, no single cell that is missing from the neighbourhood shows by itself.
         """
-        if isinstance(model, Table):
+        if isinstance(model, Table | Blocks):
             return []
         enclosing = (each for each in self.neighbourhoods if set(model.summed) <= set(each))
         rounded = replace(model, summed=next(enclosing, model.summed))
@@ -141,7 +153,13 @@ class Climber:
         return best if best.score > here.score + _ROUNDING_ERROR else here
 
     def _score_each(self, moves: Moves) -> Iterator[Scored]:
-        return (self.score(model, counts) for model, counts in moves)
+        """Score moves in order. Successive ones whose counts have one shape go together."""
+        for shape, alike in groupby(moves, key=lambda move: move[1].shape):
+            batch_size = max(1, _COUNTS_PER_BATCH // math.prod(shape))
+            while batch := list(islice(alike, batch_size)):
+                scores = evidences(np.array([counts for _, counts in batch]))
+                for (model, counts), score in zip(batch, scores.tolist(), strict=True):
+                    yield Scored(model, counts, score - self._cost(model))
 
 
 def _key(model: Model) -> Hashable:

@@ -1,7 +1,7 @@
 """Turn a fitted model into a Rule that `evolve` runs.
 
 `plain_rule` and `second_order_rule` give the standard forms, which may have a notation.
-`general_rule` takes any model, class codes and lags.
+`general_rule` takes class codes and lags, and any model but those of `stepping.py`.
 """
 
 from collections import defaultdict
@@ -11,9 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from cagpu.identification.fitted import OPEN, FittedModel
-from cagpu.identification.models import Census, Spread, Sum, Table, census_steps
+from cagpu.identification.models import Blocks, Census, Spread, Sum, Table, census_steps
 from cagpu.rules.lookups import Labels, Lookup, Part, Rates, Sums
 from cagpu.rules.neighbourhoods import counting
+from cagpu.rules.notations import margolus
 from cagpu.rules.probabilities import distinct_rows
 from cagpu.rules.rule import Rule
 from cagpu.rules.simplify import by_counted, by_patterns, tree_of
@@ -25,13 +26,18 @@ _CERTAIN = 2**24
 
 
 def plain_rule(fitted: FittedModel, candidates: Sequence[Offset]) -> Rule | None:
-    """The likeliest outcomes of a Table or a Sum on one frame; None for other models.
+    """The likeliest outcomes of a Table or a Sum on one frame, or of two-state Blocks; or None.
 
     A cell whose context is open keeps its state.
     """
     model = fitted.model
     states = model.states
     ndim = len(candidates[0]) - 1
+    if isinstance(model, Blocks) and states == 2:
+        by_corner = fitted.outcomes().reshape(4, 16)
+        corners = np.arange(4)[:, None]
+        by_corner = np.where(by_corner == OPEN, np.arange(16) >> corners & 1, by_corner)
+        return Rule(margolus.by_blocks((by_corner << corners).sum(axis=0)))
     if isinstance(model, Sum):
         by_sum = fitted.outcomes().reshape(-1, model.sum_count)
         table = np.where(by_sum == OPEN, np.arange(states)[:, None], by_sum)  # [centre, sum]
@@ -104,6 +110,7 @@ def general_rule(
             "`forecast`, or fewer lags."
         )
     model = fitted.model
+    assert not isinstance(model, Blocks)
     class_of = np.full(frame_states, len(codes))  # which stands for "no class"
     class_of[list(codes)] = range(len(codes))
     digits = [np.arange(rule_states) // frame_states**lag % frame_states for lag in range(lags)]

@@ -1,11 +1,15 @@
 """A model together with its counts, and the probabilities and predictions that follow."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from cagpu.identification.models import Model, Spread
+from cagpu.identification.models import Blocks, Model, Spread, Sum, Table
+from cagpu.identification.samples import CENTRE
 from cagpu.identification.tables import errors
+from cagpu_backends.dispatch import backend_of
+from cagpu_backends.protocol import Array, Backend
 
 OPEN = -1
 """Stands for the outcome of a context that was never seen, or whose likeliest outcomes tie."""
@@ -54,35 +58,54 @@ class FittedModel:
         is_possible = np.outer(was_old | was_new, was_old) & ~np.eye(states, dtype=bool)
         return rates * is_possible[..., None]
 
-    def probabilities(self, cells: np.ndarray) -> np.ndarray:
-        """`[sample, outcome]` for `cells[cell, sample]`; NaN where the data does not say."""
+    def probabilities(self, cells: Any, backend: Backend | None = None) -> Array:
+        """`[sample, outcome]` for `cells[cell][sample]`; NaN where the data does not say.
+
+        The cells lie on the host, unless a backend is given.
+        """
+        backend = backend or backend_of()
         model = self.model
         if not isinstance(model, Spread):
-            return self.frequencies()[model.label().of(cells)]
-        rates = np.array(  # [new class, sample]
-            [
-                rates_of_class.ravel()[sum_model.label().of(cells)]
-                for rates_of_class, sum_model in zip(self.rates(), model.sum_models, strict=True)
-            ]
-        )
-        unchanged = cells[model.centre], np.arange(cells.shape[1])
-        rates[unchanged] = 0
-        # Where the rates add up to more than 1, the last classes get what is left.
-        cumulative = np.minimum(rates.cumsum(axis=0), 1)
-        probabilities = np.diff(cumulative, axis=0, prepend=0)
-        probabilities[unchanged] = 1 - probabilities.sum(axis=0)
-        is_unknown = np.isnan(probabilities).any(axis=0)
-        return np.where(is_unknown, np.nan, probabilities).T
+            return backend.asarray(self.frequencies()).take(
+                model.label().of(cells, backend), axis=0
+            )
+        xp = backend.xp
+        centres = cells[model.centre]
+        left = xp.ones(centres.shape, np.float32)
+        turned = []
+        for rates, sum_model in zip(self.rates().astype(np.float32), model.sum_models, strict=True):
+            rate = backend.asarray(rates.ravel()).take(sum_model.label().of(cells, backend))
+            # Where the rates add up to more than 1, the last classes get what is left.
+            turned.append(xp.minimum(xp.where(centres == sum_model.counted_state, 0, rate), left))
+            left = left - turned[-1]
+        # Adding what is left also hands a NaN on to every class.
+        return xp.stack([each + left * (centres == new) for new, each in enumerate(turned)]).T
 
-    def predictions(self, cells: np.ndarray) -> np.ndarray:
-        """The likeliest outcome of each sample in `cells[cell, sample]`, or `OPEN`."""
+    def predictions(self, cells: Any, backend: Backend | None = None) -> Array:
+        """The likeliest outcome of each sample in `cells[cell][sample]`, or `OPEN`."""
+        backend = backend or backend_of()
         if isinstance(self.model, Spread):
-            return _likeliest(np.nan_to_num(self.probabilities(cells)))
-        return self.outcomes()[self.model.label().of(cells)]
+            return _likeliest(self.probabilities(cells, backend), backend.xp)
+        return backend.asarray(self.outcomes()).take(self.model.label().of(cells, backend))
+
+    def next_states(self, cells: Any, backend: Backend | None = None) -> Array:
+        """As `predictions`, but a sample whose outcome is open keeps the state of its centre."""
+        predicted = self.predictions(cells, backend)
+        return (backend or backend_of()).xp.where(predicted == OPEN, cells[CENTRE], predicted)
+
+    def reversed(self) -> "FittedModel | None":
+        """The fit to the same frames with the order of their states reversed, if that is plain."""
+        model = self.model
+        if isinstance(model, Blocks):
+            by_corner = self.counts.reshape(model.states, 4, -1)
+            return FittedModel(model, by_corner[::-1, :, ::-1].reshape(self.counts.shape))
+        if isinstance(model, Table) or (isinstance(model, Sum) and model.counted_state is None):
+            return FittedModel(model, self.counts[::-1, ::-1])
+        return None
 
 
-def _likeliest(weights: np.ndarray) -> np.ndarray:
-    """The column with the greatest weight in each row, or `OPEN` if there are several."""
+def _likeliest(weights: Array, xp: Any = np) -> Array:
+    """The column with the greatest weight in each row, or `OPEN` if there are several or NaNs."""
     winners = weights == weights.max(axis=1, keepdims=True)
     is_clear = winners.sum(axis=1) == 1
-    return np.where(is_clear, winners.argmax(axis=1), OPEN).astype(np.int16)
+    return xp.where(is_clear, winners.argmax(axis=1), OPEN).astype(np.int16)

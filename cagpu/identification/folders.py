@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 _PICTURES = (".png", ".gif", ".bmp", ".tif", ".tiff", ".webp")
-_SUFFIXES = (*_PICTURES, ".npy", ".csv", ".tsv", ".cells", ".rle", ".lif", ".life", ".mc")
+_SUFFIXES = (*_PICTURES, ".asc", ".npy", ".csv", ".tsv", ".cells", ".rle", ".lif", ".life", ".mc")
 
 # A dash is a minus sign in "-2" and "t_-2", but not in "map-2".
 _NUMBER = re.compile(r"((?:(?<![^_=\s])-)?[0-9]+)")

@@ -1,22 +1,25 @@
 """`identify`: check the arguments, and run one of the methods."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from cagpu.arrays import check_int
-from cagpu.identification import incremental, misreading
+from cagpu.identification import incremental
 from cagpu.identification.assessment import assess
 from cagpu.identification.candidates import box, check_candidates, nearest_cells, widening_boxes
 from cagpu.identification.classes import find_classes
 from cagpu.identification.fitted import FittedModel
+from cagpu.identification.fitting import by_search
+from cagpu.identification.inputs import as_driver, check_names
+from cagpu.identification.loading import Reading, as_paths, read_history
+from cagpu.identification.maps import read_inputs
 from cagpu.identification.models import Table, count
-from cagpu.identification.recordings import recordings_of
+from cagpu.identification.recordings import Recording, check_boundary, recordings_of
 from cagpu.identification.result import Identified
 from cagpu.identification.samples import RecordedSamples
-from cagpu.identification.search import search
 from cagpu.rules.checks import probability
-from cagpu_backends.ghosts import BOUNDARIES
+from cagpu_backends.protocol import Array, Backend
 
 METHODS = ("auto", "incremental", "known")
 
@@ -31,6 +34,7 @@ def identify(
     boundary: str | Sequence[str | None] | None = None,
     mask: Any = None,
     nodata: float | None = None,
+    inputs: Mapping[str, Any] | None = None,
     lags: int = 1,
     method: str = "auto",
     tolerance: float = 0.0,
@@ -39,9 +43,9 @@ def identify(
 
     Parameters
     ----------
-    frames : array of shape (time, *batch, *space), or a list of histories or of frames
+    frames : array of shape (time, *batch, *space), or a list of histories or of frames, or paths
         Of any backend, a PyTorch tensor, or memory-mapped. A list that could be frames or
-        histories needs `ndim`.
+        histories needs `ndim`. Files are read as by `read_frames`.
     radius : int, optional
         Consider the cells this near along every axis, nearest first.
     candidates : list of offsets, optional
@@ -57,6 +61,10 @@ def identify(
         A list of histories takes a list of masks.
     nodata : number, optional
         Cells with this value, like masked ones, are neither targets nor candidates. It may be NaN.
+    inputs : dict from name to map, optional
+        Drivers, such as slope: arrays of shape (*space), or shaped like `frames` if they change, or
+        raster files. NaN and masked cells are missing. Those that do not matter are dropped. With
+        any dict, even an empty one, the classes in wider windows are considered too.
     lags : int
         The frames that a rule may read. If more than 1, an offset starts with how far back it lies.
     method : {"auto", "incremental", "known"}
@@ -78,6 +86,18 @@ def identify(
     lags = check_int("lags", lags, 1)
     tolerance = probability("tolerance", tolerance)
     _check_method(method, tolerance, radius, candidates)
+    if inputs is not None:
+        check_names(inputs)
+        if method != "auto" or lags > 1:
+            raise ValueError("inputs= goes with the default method and with one lag only.")
+    site = None
+    paths = as_paths(frames)
+    if paths:
+        history = read_history(paths, Reading(nodata=nodata))
+        frames = history.frames
+        mask = history.mask if mask is None else mask
+        nodata = history.nodata
+        site = history.site
     if candidates is not None:
         candidates = check_candidates(candidates, lags, ndim)
         ndim = len(candidates[0]) - 1
@@ -91,7 +111,7 @@ def identify(
     if radius is not None:
         candidates = box(check_int("radius", radius), ndim, lags)
     candidate_sets = [candidates] if candidates else widening_boxes(ndim, lags)
-    boundary = _check_boundary(boundary, ndim)
+    boundary = check_boundary(boundary, ndim)
 
     with backend.active():
         classes = find_classes(backend, recordings, states, nodata)
@@ -100,8 +120,10 @@ def identify(
             candidates = candidates or nearest_cells(ndim, lags, incremental.most_cells(states))
             _require_countable(method, len(candidates), states)
             candidate_sets = [candidates]
+        drivers = _as_drivers(backend, read_inputs(inputs or {}, site), recordings, ndim)
         sample_sets = [
-            RecordedSamples(backend, recordings, classes, each, boundary) for each in candidate_sets
+            RecordedSamples(backend, recordings, classes, each, boundary, inputs=drivers)
+            for each in candidate_sets
         ]
         if not sample_sets[0].size:
             raise ValueError(
@@ -109,41 +131,35 @@ def identify(
                 "radius, name the boundary, or check mask and nodata."
             )
         if method == "known":
-            return _on_all_candidates(sample_sets[0], lags)
-        if method == "incremental":
-            return _incrementally(sample_sets[0], lags, tolerance)
-        return _by_search(sample_sets, lags)
+            found = _on_all_candidates(sample_sets[0], lags)
+        elif method == "incremental":
+            found = _incrementally(sample_sets[0], lags, tolerance)
+        else:
+            found = by_search(sample_sets, lags, with_drivers=inputs is not None)
+    return replace(found, _site=site) if site else found
+
+
+def _as_drivers(
+    backend: Backend, inputs: Mapping[str, Any], recordings: list[Recording], ndim: int
+) -> dict[str, Array]:
+    """Check that each input fits every recording. Only for a single history can it change."""
+    drivers = dict(inputs)
+    for recording in recordings:
+        shape = recording.shape if recording.is_alone else recording.shape[-ndim:]
+        for name, values in drivers.items():
+            drivers[name] = as_driver(backend, name, values, shape, ndim)
+    return drivers
 
 
 def _on_all_candidates(samples: RecordedSamples, lags: int) -> Identified:
     model = Table(samples.states, tuple(range(len(samples.candidates))))
-    return assess(samples, FittedModel(model, count(model, samples)), lags)
+    return assess(samples, FittedModel(model, count(model, samples)), lags, by_frame=None)
 
 
 def _incrementally(samples: RecordedSamples, lags: int, tolerance: float) -> Identified:
     chosen = incremental.select(samples, len(samples.candidates), tolerance)
     fitted = FittedModel(Table(samples.states, tuple(chosen.cells)), chosen.counts)
-    return replace(assess(samples, fitted, lags), bic=chosen.bic)
-
-
-def _by_search(sample_sets: list[RecordedSamples], lags: int) -> Identified:
-    """Search ever wider sets of candidates, until a model is exact or too few samples are left."""
-    narrowest, *wider_sets = sample_sets
-    best = search(narrowest)
-    for wider in wider_sets:
-        if best.is_exact or wider.size < narrowest.size / 4:
-            break
-        best = search(wider, hint=best.model)
-
-    # Of the sets of candidates that hold the model, the narrowest leaves the most samples.
-    last_cell = max(best.model.cells, default=0)
-    samples = next(each for each in sample_sets if last_cell < len(each.candidates))
-    counts = count(best.model, samples) if wider_sets else best.counts
-    fitted = FittedModel(best.model, counts)
-    if best.is_exact or not misreading.is_misread(samples, fitted):
-        return assess(samples, fitted, lags)
-    corrected, rate = misreading.correct(samples, fitted)
-    return replace(assess(samples, corrected, lags), misread_rate=rate)
+    return replace(assess(samples, fitted, lags, by_frame=None), bic=chosen.bic)
 
 
 def _check_method(method: str, tolerance: float, radius: Any, candidates: Any) -> None:
@@ -156,17 +172,6 @@ def _check_method(method: str, tolerance: float, radius: Any, candidates: Any) -
     has_neither = radius is None and candidates is None
     if has_both or (has_neither and method == "known"):
         raise ValueError("Give radius or candidates, not both; method='known' needs one of them.")
-
-
-def _check_boundary(boundary: Any, ndim: int) -> tuple[str | None, ...]:
-    """Return the kind of boundary along each space axis, with None where it is unknown."""
-    kinds = tuple(boundary) if isinstance(boundary, list | tuple) else (boundary,) * ndim
-    if len(kinds) != ndim or not all(kind is None or kind in BOUNDARIES for kind in kinds):
-        raise ValueError(
-            f"boundary is {boundary!r}; give None or one of {BOUNDARIES}, or one for each of the "
-            f"{ndim} space axes."
-        )
-    return kinds
 
 
 def _require_countable(method: str, candidate_count: int, states: int) -> None:

@@ -9,12 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cagpu.identification.samples import Samples
-from cagpu.identification.tables import errors, pattern_label, sum_out
+from cagpu.identification.marginals import sum_out
+from cagpu.identification.samples import RecordedSamples
+from cagpu.identification.tables import errors, pattern_label
 
 _MOST_COUNTS = 1 << 23
 # The cells that each further pass over the samples adds. More save passes, but swell the table.
 _CELLS_PER_PASS = 3
+# Margins are added up in so many rows at most, if there are enough of them to repay it.
+_MOST_ROWS_ADDED = 64
+_MOST_LOW_CELLS = 6
+_FEWEST_ADDED_BY_ROWS = 1 << 13
 
 
 class Selection(NamedTuple):
@@ -38,52 +43,23 @@ def bic(wrong: int, cells: int, samples: int, states: int = 2) -> float:
     return samples * math.log(wrong / samples) + parameters * math.log(samples)
 
 
-def select(samples: Samples, candidate_count: int, tolerance: float) -> Selection:
+def select(samples: RecordedSamples, candidate_count: int, tolerance: float) -> Selection:
     """Choose cells among the first candidates, which should be the nearest."""
     cells, counts = _add_nearest(samples, candidate_count, tolerance)
-    wrong = errors(counts)
-    # A cell is redundant exactly if merging its patterns adds no error.
-    errors_without = _errors_without_each(counts, len(cells))
-    place = 0
-    while place < len(cells):
-        if errors_without[place] == wrong:
-            del cells[place]
-            counts = sum_out(counts, place, samples.states)
-            errors_without = _errors_without_each(counts, len(cells))
-        else:
-            place += 1
-    if not wrong or not cells:
-        return Selection(cells, counts, bic={})
-    return prune(cells, counts, errors_without)
+    elimination = _Elimination(cells, counts)
+    elimination.drop_redundant()
+    if not elimination.wrong or not elimination.cells:
+        return Selection(elimination.cells, elimination.counts_of(elimination.cells), bic={})
+    return elimination.best_by_bic()
 
 
-def prune(
-    cells: list[int], counts: np.ndarray, errors_without: list[int] | None = None
-) -> Selection:
-    """Drop the cell that adds the fewest errors, again and again, and keep the best BIC.
-
-    `errors_without` are the errors without each of the cells, if those are known already.
-    """
-    states = len(counts)
-    samples = int(counts.sum())
-    wrong = errors(counts)
-    by_size = {}
-    bic_by_size = {}
-    while cells:
-        by_size[len(cells)] = cells, counts
-        bic_by_size[len(cells)] = bic(wrong, len(cells), samples, states)
-        errors_without = errors_without or _errors_without_each(counts, len(cells))
-        wrong = min(errors_without)
-        place = errors_without.index(wrong)
-        cells = cells[:place] + cells[place + 1 :]
-        counts = sum_out(counts, place, states)
-        errors_without = None
-    cells, counts = by_size[min(bic_by_size, key=bic_by_size.__getitem__)]
-    return Selection(cells, counts, bic=dict(sorted(bic_by_size.items())))
+def prune(cells: list[int], counts: np.ndarray) -> Selection:
+    """Drop the cell that adds the fewest errors, again and again, and keep the best BIC."""
+    return _Elimination(cells, counts).best_by_bic()
 
 
 def _add_nearest(
-    samples: Samples, candidate_count: int, tolerance: float
+    samples: RecordedSamples, candidate_count: int, tolerance: float
 ) -> tuple[list[int], np.ndarray]:
     """Algorithm 1: the fewest first candidates whose errors are within the tolerance.
 
@@ -95,6 +71,8 @@ def _add_nearest(
     # A table with no more entries than there are samples costs little beside the pass itself.
     cheap_size = max(int(math.log(samples.size, states)) - 1, 4)
     size = min(cheap_size, candidate_count)
+    if size == candidate_count:
+        samples.tabulate()
     counts = samples.count(pattern_label(range(size), states))
     while errors(counts) > allowed:
         if size == candidate_count:
@@ -110,35 +88,95 @@ def _add_nearest(
     return list(range(size)), counts
 
 
-def _errors_without_each(counts: np.ndarray, cells: int) -> list[int]:
-    """The errors that a table of counts would make without each of its cells."""
-    states = len(counts)
-    if states == 2 and cells >= 10:
-        return _binary_errors_without_each(counts, cells)
-    return [errors(sum_out(counts, place, states)) for place in range(cells)]
+class _Elimination:
+    """Drops the cells of a table of counts one by one, and keeps track of the errors.
 
-
-def _binary_errors_without_each(counts: np.ndarray, cells: int) -> list[int]:
-    """`_errors_without_each` for large tables of two states, with a fraction of the traffic.
-
-    It needs only the margin of ones over zeros, the paper's r: errors = (samples - Σ|r|) / 2.
+    For two states it needs only the margin of ones over zeros, the paper's r, which is a quarter of
+    the bytes: errors = (samples - Σ|r|) / 2.
     """
-    samples = int(counts.sum(dtype=counts.dtype))
-    margins = counts[1] - counts[0]
-    if max(margins.max(), -margins.min()) < 1 << 14:  # so that two of them add up in 16 bits
-        margins = margins.astype(np.int16)
-    # NumPy adds long runs fastest. Transposed, the low digits become high ones, which have those.
-    low_cells = cells // 2
-    high_cells = cells - low_cells
-    transposed = margins.reshape(-1, 1 << low_cells).T.copy()
-    merged = np.empty(len(margins) // 2, margins.dtype)
-    wrong = []
-    for place in range(cells):
+
+    def __init__(self, cells: list[int], counts: np.ndarray) -> None:
+        self.cells = list(cells)
+        self._all_cells = cells
+        self._counts = counts
+        self._states = len(counts)
+        self._samples = int(counts.sum(dtype=counts.dtype))
+        self._keep(counts[1:] - counts[:1] if self._states == 2 else counts)
+        self.wrong = self._errors_in(self._table.copy())
+        # The errors without each cell, as last worked out. Dropping others can only raise them.
+        self._least_errors = dict.fromkeys(cells, 0)
+
+    def drop_redundant(self) -> None:
+        """Drop each cell, from the first, whose patterns can be merged without another error."""
+        for cell in list(self.cells):
+            if self._errors_without(cell) == self.wrong:
+                self._drop(cell)
+
+    def best_by_bic(self) -> Selection:
+        """Drop all cells, the one that adds the fewest errors first, and pick the best size."""
+        by_size = {}
+        bic_by_size = {}
+        while self.cells:
+            size = len(self.cells)
+            by_size[size] = list(self.cells)
+            bic_by_size[size] = bic(self.wrong, size, self._samples, self._states)
+            self._drop(self._least_useful())
+        cells = by_size[min(bic_by_size, key=bic_by_size.__getitem__)]
+        return Selection(cells, self.counts_of(cells), bic=dict(sorted(bic_by_size.items())))
+
+    def counts_of(self, cells: list[int]) -> np.ndarray:
+        """The counts on some of the cells."""
+        counts = self._counts
+        for place, cell in reversed(list(enumerate(self._all_cells))):
+            if cell not in cells:
+                counts = sum_out(counts, place, self._states)
+        return counts
+
+    def _least_useful(self) -> int:
+        """The cell without which there are fewest errors; of several, the first."""
+        while True:
+            cell = min(self.cells, key=self._least_errors.__getitem__)
+            if cell in self._up_to_date:
+                return cell
+            self._errors_without(cell)
+
+    def _drop(self, cell: int) -> None:
+        self.wrong = self._least_errors[cell]
+        self._keep(sum_out(self._table, self.cells.index(cell), self._states))
+        self.cells.remove(cell)
+
+    def _keep(self, table: np.ndarray) -> None:
+        """Make a table the present one. Margins get the narrowest type in which two add up."""
+        self._up_to_date: set[int] = set()
+        self._transposed: np.ndarray | None = None
+        if self._states == 2:
+            greatest_sum = 2 * max(int(table.max()), -int(table.min()), 1)
+            dtype = np.int16 if greatest_sum < 1 << 15 else np.int64
+            table = table.astype(dtype, copy=False)
+            fitting = min(np.iinfo(dtype).max // greatest_sum, _MOST_ROWS_ADDED)
+            self._rows_that_fit = 1 << (fitting.bit_length() - 1)
+        self._table = table
+
+    def _errors_without(self, cell: int) -> int:
+        table = self._table
+        place = self.cells.index(cell)
+        low_cells = min(len(self.cells) // 2, _MOST_LOW_CELLS)
+        # NumPy adds long runs fastest. Transposed, low digits become high ones, which have those.
         if place < low_cells:
-            halves = transposed.reshape(-1, 2, 1 << (place + high_cells))
-        else:
-            halves = margins.reshape(-1, 2, 1 << place)
-        np.add(halves[:, 0], halves[:, 1], out=merged.reshape(len(halves), -1))
-        total_margin = int(np.abs(merged, out=merged).sum(dtype=counts.dtype))
-        wrong.append((samples - total_margin) // 2)
-    return wrong
+            if self._transposed is None:
+                split = table.reshape(len(table), -1, self._states**low_cells)
+                self._transposed = split.swapaxes(1, 2).reshape(len(table), -1)
+            table = self._transposed
+            place += len(self.cells) - low_cells
+        self._up_to_date.add(cell)
+        self._least_errors[cell] = self._errors_in(sum_out(table, place, self._states))
+        return self._least_errors[cell]
+
+    def _errors_in(self, table: np.ndarray) -> int:
+        """The errors of a table of counts, or of margins, which it overwrites."""
+        if self._states > 2:
+            return errors(table)
+        sizes = np.abs(table, out=table)
+        if sizes.size >= _FEWEST_ADDED_BY_ROWS:  # NumPy adds fastest without widening
+            sizes = sizes.reshape(self._rows_that_fit, -1).sum(axis=0, dtype=sizes.dtype)
+        return (self._samples - int(sizes.sum())) // 2

@@ -1,21 +1,27 @@
-"""Observed frames in files: arrays, animations, folders and space-time pictures."""
+"""Observed frames in files: arrays, animations, folders, pictures and georeferenced maps."""
 
 import math
+import os
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cagpu.files import naming, read_text
+from cagpu.arrays import check_int
+from cagpu.files import PathLike, naming, read_text
 from cagpu.identification.folders import frames_in, require_rising_numbers
-from cagpu.patterns import images, tables
+from cagpu.identification.maps import as_frames, is_map, read_maps
+from cagpu.identification.pictures import read_cells
+from cagpu.patterns import tables
 from cagpu.patterns.pattern import Pattern, cropped, empty_cells
 from cagpu.patterns.reading import first_bytes, is_table, kind_of, read_npy, read_pattern
+from cagpu.pixels.lattice import Lattice, is_whole
 from cagpu.pixels.notes import Note
+from cagpu.pixels.rasters import Raster, Site
 
 # Empty cells around frames on an unbounded grid, so that the pattern's edge has its candidates.
 _MARGIN = 8
@@ -42,16 +48,89 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class History:
-    """What some files hold for `identify`, and how any pictures among them were read."""
+    """What some files hold for `identify`, and how they were read.
+
+    Attributes
+    ----------
+    frames : array of shape (time, *space)
+    mask : array or None
+        The targets, if a .npz file picks them.
+    nodata : float or None
+        The value of missing cells in `frames`.
+    legend : dict from state to colour
+        For pictures, the colour that was read as each state, such as "#ff0000".
+    lattice : Lattice or None
+        For pictures, where the cells lie: `rows` and `columns`, each with a `start` and a `pitch`
+        in pixels, and a `count`.
+    order_is_guessed : bool
+        Whether nothing but their looks says which colour is which state.
+    raster : Raster or None
+        For georeferenced maps the last file, as the `like` of `write_raster`.
+    """
 
     frames: np.ndarray
-    """Shape `(time, *space)`."""
     mask: np.ndarray | None = None
-    """The targets, if a .npz file picks them."""
+    nodata: float | None = None
     legend: dict[int, str] = field(default_factory=dict)
-    """The colour that was read as each state."""
-    scale: int | None = None
-    """The pixels that were read as a cell's side."""
+    lattice: Lattice | None = None
+    order_is_guessed: bool = False
+    raster: Raster | None = None
+
+    @property
+    def site(self) -> Site | None:
+        """Where georeferenced maps lie."""
+        return self.raster.site if self.raster else None
+
+    @property
+    def scale(self) -> int | None:
+        """The pixels along a cell's side, if cells are squares of whole pixels."""
+        if not self.lattice:
+            return None
+        height = self.lattice.rows.pitch
+        width = self.lattice.columns.pitch
+        are_squares = is_whole(height) and is_whole(width) and round(height) == round(width)
+        return round(width) if are_squares else None
+
+
+def read_frames(
+    paths: PathLike | Sequence[PathLike],
+    *,
+    palette: Any = None,
+    scale: int | None = None,
+    nodata: float | None = None,
+) -> History:
+    """Read observed frames from files, as `cagpu identify` does.
+
+    Parameters
+    ----------
+    paths : a path, or a list with one for each frame, oldest first
+        An array, an animation, a space-time picture, a raster with a band for each frame, or a
+        folder. Pictures may have margins, axes and grid lines. "maps.tif:2" is one band.
+    palette : list of colours, optional
+        For pictures, the colour of each state, such as ``["white", "black"]``.
+    scale : int, optional
+        The pixels along a cell's side, for a picture that its cells fill. By default it is found.
+    nodata : number, optional
+        The value of missing cells, besides those that a raster marks.
+
+    Returns
+    -------
+    History
+        With `frames` and `nodata` for `identify`.
+    """
+    files = as_paths(paths)
+    if not files:
+        raise TypeError(f"paths is {paths!r:.60}; give a path, or a list of paths.")
+    scale = None if scale is None else check_int("scale", scale, 1)
+    return read_history(files, Reading(scale=scale, palette=palette, nodata=nodata))
+
+
+def as_paths(frames: Any) -> list[Path]:
+    """The paths that an argument names, if it is a path or a list of those; or else none."""
+    given = frames if isinstance(frames, list | tuple) else [frames]
+    if not all(isinstance(each, str | os.PathLike) for each in given):
+        return []
+    return list(map(Path, given))
 
 
 def files_of(paths: Sequence[Path]) -> list[Path]:
@@ -69,44 +148,46 @@ def read_history(paths: Sequence[Path], reading: Reading) -> History:
     files = files_of(paths)
     if len(files) == 1 and paths[0].is_dir():
         raise ValueError(f"{paths[0]}: a folder of frames needs two at least, but it has one.")
-    kind = kind_of(files[0])
-    if kind == "picture":
+    are_maps = any(map(is_map, files))
+    if kind_of(files[0]) == "picture" and not are_maps:
         return _from_pictures(files, reading)
     if reading.scale or reading.palette:
         raise ValueError(f"A scale and a palette are for pictures, unlike {files[0]}.")
+    if are_maps:
+        rasters = read_maps(files)
+        frames, nodata = as_frames(rasters, reading.nodata)
+        return History(frames=frames, nodata=nodata, raster=rasters[-1])
+    return replace(_from_grids(files, reading), nodata=reading.nodata)
+
+
+def _from_grids(files: list[Path], reading: Reading) -> History:
     if len(files) > 1:
         grids = [_read_grid(file, reading) for file in files]
         return History(frames=_stack(files, grids))
-    if kind == "zip":
+    if kind_of(files[0]) == "zip":
         return _from_archive(files[0])
     return History(frames=_cells_of(_read_grid(files[0], reading)))
 
 
 def _from_pictures(files: list[Path], reading: Reading) -> History:
-    picture = images.read_pictures(
-        files,
-        palette=reading.palette,
-        nodata=reading.nodata,
-        single=len(files) > 1,
-    )
-    frames = picture.frames
-    scale = picture.scale
-    if scale and reading.scale not in (None, scale):
-        raise ValueError(f"{files[0]} was drawn at scale {scale}, not {reading.scale}.")
-    if not scale:
-        scale = reading.scale or _enlargement(frames)
-        middle_pixels = slice(scale // 2, None, scale)
-        frames = frames[:, middle_pixels, middle_pixels]
+    cells = read_cells(files, scale=reading.scale, palette=reading.palette, nodata=reading.nodata)
+    frames = cells.frames
     if len(files) > 1:
-        _require_single_steps(files, [note.generation for note in picture.notes])
-    elif picture.notes:
-        _require_a_whole_history(files[0], picture.notes[0])
-    is_our_animation = bool(picture.notes) and first_bytes(files[0]).startswith(b"GIF")
+        _require_single_steps(files, [note.generation for note in cells.notes])
+    elif cells.notes:
+        _require_a_whole_history(files[0], cells.notes[0])
+    is_our_animation = bool(cells.notes) and first_bytes(files[0]).startswith(b"GIF")
     if len(frames) == 1 and not is_our_animation:
         frames = frames[0]  # a space-time diagram
     elif frames.shape[1] == 1:
         frames = frames[:, 0]  # frames of one row are one-dimensional
-    return History(frames=frames, legend=picture.legend, scale=scale)
+    return History(
+        frames=frames,
+        nodata=reading.nodata,
+        legend=cells.legend,
+        lattice=cells.lattice,
+        order_is_guessed=cells.order_is_guessed,
+    )
 
 
 def _require_a_whole_history(path: Path, note: Note) -> None:
@@ -118,15 +199,6 @@ def _require_a_whole_history(path: Path, note: Note) -> None:
         )
     if note.generation is not None:
         raise ValueError(f"{path} shows a single generation. Give an animation, or several.")
-
-
-def _enlargement(frames: np.ndarray) -> int:
-    """The greatest side of squares that tile the frames and each have one colour."""
-    columns_differ = (frames[..., 1:] != frames[..., :-1]).any(axis=(0, 1))
-    rows_differ = (frames[:, 1:] != frames[:, :-1]).any(axis=(0, 2))
-    vertical_edges = np.flatnonzero(columns_differ) + 1
-    horizontal_edges = np.flatnonzero(rows_differ) + 1
-    return int(np.gcd.reduce([*vertical_edges, *horizontal_edges, *frames.shape[1:]]))
 
 
 def _require_single_steps(files: list[Path], generations: Sequence[int | None]) -> None:

@@ -6,6 +6,7 @@ together. With noise in the dynamics they do not.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.polynomial.polynomial import polypow
@@ -21,6 +22,9 @@ from cagpu_backends.operations import Offset, moved
 
 # On test data the z-score stays below 4 with noise in the dynamics, and above 16 with misreading.
 _SURE_Z_SCORE = 6
+# A first look at an eighth of the samples settles most cases. There a z-score of 16 is about 5.7.
+_FIRST_LOOK = SUBSAMPLE_SIZE // 8
+_SUSPECT_Z_SCORE = 3
 _FEWEST_SAMPLES = 100
 _MOST_NEIGHBOURS_TESTED = 9
 # Rates are tried in these steps, up to this share of the rate that leaves no information at all.
@@ -44,28 +48,33 @@ def is_misread(samples: RecordedSamples, fitted: FittedModel) -> bool:
         for lag, *offset in neighbours[:_MOST_NEIGHBOURS_TESTED]
     ]
     further = [candidate for read in read_by_neighbours for candidate in read]
-    wider = samples.with_candidates(list(dict.fromkeys(neighbours + further)))
+    wider = replace(samples, candidates=list(dict.fromkeys(neighbours + further)))
     if wider.size < _FEWEST_SAMPLES:
         return False
-    observed = wider.subsample(SUBSAMPLE_SIZE).cells
 
     likeliest = fitted.counts.argmax(axis=0)
     error_rates = np.nan_to_num(1 - fitted.frequencies().max(axis=1))
 
-    def residuals(read: list[Offset], outcomes: np.ndarray) -> np.ndarray:
+    def residuals(observed: np.ndarray, read: list[Offset], outcomes: np.ndarray) -> np.ndarray:
         """Whether each outcome is an error, less the chance of that, given the cells it read."""
         inputs = np.zeros((max(cells) + 1, len(outcomes)), np.uint8)
         inputs[cells] = observed[[wider.candidates.index(each) for each in read]]
         contexts = model.label().of(inputs)
-        return (likeliest[contexts] != outcomes) - error_rates[contexts]
+        return (likeliest.take(contexts) != outcomes) - error_rates.take(contexts)
 
-    of_targets = residuals(neighbours, observed[TARGET])
-    products = [
-        of_targets * residuals(read, observed[neighbour])
-        for neighbour, read in enumerate(read_by_neighbours)
-    ]
-    over_all_neighbours = np.sum(products, axis=0)
-    return any(map(_is_surely_positive, [*products, over_all_neighbours]))
+    def exceeds(z_score: float, sample_count: int) -> bool:
+        """Whether the errors go together by a z-score, with any neighbour or with all."""
+        observed = wider.subsample(sample_count).cells
+        of_targets = residuals(observed, neighbours, observed[TARGET])
+        products = [
+            of_targets * residuals(observed, read, observed[neighbour])
+            for neighbour, read in enumerate(read_by_neighbours)
+        ]
+        products.append(np.sum(products, axis=0))
+        return any(each.sum() > z_score * np.sqrt(each @ each) for each in products)
+
+    is_suspected = wider.size <= _FIRST_LOOK or exceeds(_SUSPECT_Z_SCORE, _FIRST_LOOK)
+    return is_suspected and exceeds(_SURE_Z_SCORE, SUBSAMPLE_SIZE)
 
 
 def correct(samples: RecordedSamples, fitted: FittedModel) -> tuple[FittedModel, float]:
@@ -95,11 +104,6 @@ def correct(samples: RecordedSamples, fitted: FittedModel) -> tuple[FittedModel,
             was_seen = counts.any(axis=0)
             return FittedModel(model, np.maximum(true_counts, 0) * was_seen), round(float(rate), 4)
     return FittedModel(model, counts), math.nan
-
-
-def _is_surely_positive(values: np.ndarray) -> bool:
-    """A one-sided z-test of the mean against 0."""
-    return values.sum() > _SURE_Z_SCORE * np.sqrt(np.square(values).sum())
 
 
 def _simpler_models(samples: RecordedSamples, model: Model) -> Iterator[Scored]:

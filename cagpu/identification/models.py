@@ -11,13 +11,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 
 from cagpu.counting import Label
-from cagpu.identification.samples import CENTRE, Samples
-from cagpu.identification.tables import count_with_each, pattern_label, sum_out
+from cagpu.identification.layers import Corners
+from cagpu.identification.marginals import sum_out
+from cagpu.identification.samples import Samples
+from cagpu.identification.tables import count_with_each, pattern_label
 
 # The most contexts of a Table or a Sum, and counts of a Census. Each move fills such a table.
 MOST_CONTEXTS = 1 << 16
@@ -189,7 +191,30 @@ class Spread(_ByClass):
             yield replace(self, summed=models[0].summed), self.join_counts(list(tables))
 
 
-Model = Table | Sum | Census | Spread
+@dataclass(frozen=True)
+class Blocks:
+    """A Margolus model: a context is a cell's corner in its 2x2 block, and the block's pattern."""
+
+    states: int
+    cells: tuple[int, ...]
+    """The 3x3 cells around the centre, in reading order."""
+    corners: Corners
+    corner_cell: int
+    """The number of that layer among a sample's cells."""
+    phase: int
+    """The corner that the first cell of the first frame is: NW 0, NE 1, SW 2 or SE 3."""
+
+    def label(self) -> Label:
+        """The pattern, with NW as its lowest digit, plus the corner times the number of those."""
+        path = (self.corner_cell, *self.cells)
+        return Label(4 * self.states**4, path=path, steps=_block_steps(self.states, self.phase))
+
+    def merging_moves(self, counts: np.ndarray) -> Moves:
+        """There are none, since a block needs all its cells."""
+        yield from ()
+
+
+Model = Table | Sum | Census | Spread | Blocks
 
 
 def count(model: Model, samples: Samples) -> np.ndarray:
@@ -199,10 +224,26 @@ def count(model: Model, samples: Samples) -> np.ndarray:
     return samples.count(model.label())
 
 
-def count_by_centre(model: Table | Sum | Census, samples: Samples) -> np.ndarray:
-    """The counts `[outcome, the centre's state, context]`."""
-    (counts,) = count_with_each(samples, model.label(), [CENTRE])
-    return counts
+@lru_cache(maxsize=8)
+def _block_steps(states: int, phase: int) -> np.ndarray:
+    """A finite-state machine that reads a corner, and then picks its block out of 3x3 cells.
+
+    After the root it has a node for each label at each of the nine cells.
+    """
+    patterns = states**4
+    labels = np.arange(4 * patterns)
+    own_row, own_column = np.divmod(labels // patterns, 2)
+    inputs = np.arange(max(states, 4))
+    levels = [1 + (inputs[None] % 4 ^ phase) * patterns]
+    for place, (down, right) in enumerate(product((-1, 0, 1), repeat=2), start=1):
+        row = own_row + down
+        column = own_column + right
+        is_in_block = np.isin(row, (0, 1)) & np.isin(column, (0, 1))
+        weights = is_in_block * states ** (2 * row + column).clip(0, 3)
+        # The remainder keeps the nodes that no sample reaches within the level.
+        later = (labels[:, None] + weights[:, None] * inputs) % len(labels)
+        levels.append(later + (1 + place * len(labels) if place < 9 else 0))
+    return np.concatenate(levels).astype(np.uint32)
 
 
 @lru_cache(maxsize=32)

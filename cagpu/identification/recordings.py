@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from cagpu.arrays import check_int, computed, moved_to
+from cagpu.counting import MOST_ROWS
 from cagpu_backends.dispatch import backend_of
+from cagpu_backends.ghosts import BOUNDARIES
 from cagpu_backends.protocol import Array, Backend
 
 # Cells that are converted at a time on the host; a GPU takes its own `chunk_cells`.
@@ -26,15 +28,18 @@ class Recording:
     """Shape `(time, *batch, *space)`, as an array or as a list of frames."""
     mask: Array = None
     """Of that shape: the cells that are targets. None picks all."""
+    is_alone: bool = False
+    """Whether it is the only history that was given."""
 
     @property
     def shape(self) -> tuple[int, ...]:
         return len(self.frames), *self.frames[0].shape
 
-    def frames_per_chunk(self, backend: Backend) -> int:
-        """How many frames to convert at a time."""
+    def frames_per_chunk(self, backend: Backend, layers: int = 0) -> int:
+        """How many frames to convert at a time, if each comes with some more layers."""
         chunk_cells = HOST_CHUNK_CELLS if backend.xp is np else backend.chunk_cells
-        return max(1, chunk_cells // math.prod(self.shape[1:]))
+        frames = chunk_cells // (math.prod(self.shape[1:]) * (1 + layers))
+        return int(np.clip(frames, 1, MOST_ROWS // 2))
 
     def read(self, backend: Backend, start: int, stop: int) -> Array:
         """The frames from `start` up to `stop` as one array, which is masked if any of them is."""
@@ -89,10 +94,25 @@ def recordings_of(frames: Any, mask: Any, ndim: int | None) -> tuple[Backend, li
         raise ValueError(f"There are {len(histories)} histories, but {len(masks)} masks.")
     with backend.active():
         recordings = [
-            Recording(history, _as_mask(backend, its_mask, Recording(history).shape))
+            Recording(
+                history,
+                mask=_as_mask(backend, its_mask, Recording(history).shape),
+                is_alone=len(histories) == 1,
+            )
             for history, its_mask in zip(histories, masks, strict=True)
         ]
         return backend, _stack_alike(backend, recordings), ndim
+
+
+def check_boundary(boundary: Any, ndim: int) -> tuple[str | None, ...]:
+    """Return the kind of boundary along each space axis, with None where it is unknown."""
+    kinds = tuple(boundary) if isinstance(boundary, list | tuple) else (boundary,) * ndim
+    if len(kinds) != ndim or not all(kind is None or kind in BOUNDARIES for kind in kinds):
+        raise ValueError(
+            f"boundary is {boundary!r}; give None or one of {BOUNDARIES}, or one for each of the "
+            f"{ndim} space axes."
+        )
+    return kinds
 
 
 def _infer_ndim(arrays: list[Array]) -> int:

@@ -1,18 +1,21 @@
 """Samples: each target with the candidates that may explain it, and their counts by label.
 
-The cells of a sample are numbered: the candidates from 0, then `CENTRE` and `TARGET`.
+The cells of a sample are numbered: the candidates from 0, then any layers, `CENTRE` and `TARGET`.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from cagpu.counting import Label, count_labels
+from cagpu.counting import Label, Rows, count_labels
+from cagpu.identification.chunks import Chunk
 from cagpu.identification.classes import Classes
+from cagpu.identification.layers import Frames, Layer
+from cagpu.identification.marginals import JointCounts
 from cagpu.identification.recordings import Recording
 from cagpu.rules.convolution import padded
 from cagpu_backends.dispatch import backend_of
@@ -24,7 +27,9 @@ CENTRE = -2
 TARGET = -1
 # Prepared chunks are kept between passes up to this size. Beyond it each pass prepares them again.
 _MOST_CACHED_BYTES = 64 << 20
-_SAMPLES_PER_BATCH = 1 << 17
+# From this many terms on, a sum over gathered samples is made from a like one that was kept.
+_LONG_SUM = 32
+_SUMS_KEPT = 6
 
 
 class Samples(ABC):
@@ -35,6 +40,8 @@ class Samples(ABC):
     states: int
     size: int
     """The number of samples."""
+    joint: JointCounts | None = None
+    """The counts of all patterns of the candidates, if they were taken. Others follow from them."""
 
     @abstractmethod
     def _histogram(self, label: Label) -> np.ndarray:
@@ -51,143 +58,160 @@ class Samples(ABC):
 class GatheredSamples(Samples):
     """A bounded number of samples that were copied to the host, as `cells[cell, sample]`."""
 
-    def __init__(self, cells: np.ndarray, states: int) -> None:
+    def __init__(self, parts: Sequence[np.ndarray], states: int) -> None:
         self.backend = backend_of()
-        self.cells = np.ascontiguousarray(cells)
         self.states = states
-        self.size = cells.shape[1]
+        self.size = sum(part.shape[1] for part in parts)
+        cell_count = len(parts[0])
+        # Two more rows hold the low and the high byte of a long sum.
+        self._rows = np.empty((cell_count + 2, self.size), np.uint8)
+        self.cells = np.concatenate(parts, axis=1, out=self._rows[:cell_count])
         self._everywhere = np.ones(self.size, np.uint8)
-        self._shifts = [cell * self.size for cell in range(len(cells))]
+        shifts = [row * self.size for row in range(cell_count + 2)]
+        self._shifts = shifts + shifts[cell_count + CENTRE : cell_count]
+        self._sums: dict[int | None, list[tuple[frozenset[int], np.ndarray]]] = {}
 
     def _histogram(self, label: Label) -> np.ndarray:
-        cells = self.cells.ravel()
+        label = self._with_sum_as_cells(label)
+        cells = self._rows.ravel()
         counts = count_labels(self.backend, label, cells, self._shifts, self._everywhere)
         return counts.view(np.int32)
 
+    def _with_sum_as_cells(self, label: Label) -> Label:
+        """An equal label that reads a long sum from the spare rows, and not cell by cell."""
+        terms = label.matches or label.states
+        summed = frozenset(cell for cell, weight in terms if weight == 1)
+        if len(summed) < _LONG_SUM or len(summed) * self.states >= 1 << 16:
+            return label
+        total = self._sum(summed, label.wanted if label.matches else None)
+        low = len(self.cells)
+        self._rows[low] = total.astype(np.uint8)
+        self._rows[low + 1] = total >> 8
+        others = [term for term in terms if term[1] != 1]
+        of_sum = [(low, 1), (low + 1, 256)]
+        if label.matches:
+            return replace(label, states=[*label.states, *of_sum], matches=others)
+        return replace(label, states=[*others, *of_sum])
 
-@dataclass(frozen=True)
-class _Chunk:
-    """Some frames as one flat array, in which an offset is a constant shift.
-
-    There is a sample at each `i` that is set in `where`. Its cell `c` is `cells[i + shifts[c]]`.
-    """
-
-    backend: Backend
-    states: int
-    cells: Array
-    shifts: list[int]
-    where: Array
-
-    @property
-    def on_host(self) -> "_Chunk":
-        """This chunk in NumPy arrays."""
-        return self if self.backend.is_host else self._host_copy
-
-    @cached_property
-    def _host_copy(self) -> "_Chunk":
-        cells = _fetch(self.backend, self.cells, self.states)
-        where = _fetch(self.backend, self.where.view(np.uint8), states=2).view(bool)
-        return replace(self, backend=backend_of(), cells=cells, where=where)
-
-    def gather(self, positions: np.ndarray) -> np.ndarray:
-        """The samples that are among some positions, on the host as `cells[cell, sample]`.
-
-        Samples overlap, so the whole chunk may be less to copy from a device than they are.
-        """
-        backend = self.backend
-        if backend.is_host:
-            positions = positions[self.where.take(positions)]
-            return np.stack([self.cells[shift:].take(positions) for shift in self.shifts])
-        if len(self.cells) <= len(positions) * len(self.shifts):
-            return self.on_host.gather(positions)
-
-        index_type = np.min_scalar_type(len(self.cells))
-        indices = backend.asarray(positions.astype(index_type))
-        shifts = backend.asarray(np.array(self.shifts, index_type))
-        cells = _fetch(backend, self.cells.take(shifts[:, None] + indices), self.states)
-        return cells[:, backend.to_numpy(self.where.take(indices))]
+    def _sum(self, summed: frozenset[int], wanted: int | None) -> np.ndarray:
+        """The sum of some cells, or their number in one state, from the most alike recent sum."""
+        recent = self._sums.setdefault(wanted, [])
+        nothing = (frozenset[int](), np.zeros(self.size, np.uint16))
+        known, total = min([*recent, nothing], key=lambda each: len(each[0] ^ summed))
+        if known == summed:
+            return total
+        total = total.copy()
+        for cell in known ^ summed:
+            values = self.cells[cell] if wanted is None else self.cells[cell] == wanted
+            if cell in summed:
+                total += values
+            else:
+                total -= values
+        recent[:] = [*recent[1 - _SUMS_KEPT :], (summed, total)]
+        return total
 
 
-def _fetch(backend: Backend, cells: Array, states: int) -> np.ndarray:
-    """Copy bytes below `states` to the host. They travel packed, as bit planes."""
-    if not cells.size:
-        return np.empty(cells.shape, np.uint8)
-    words = backend.pack(cells.reshape(1, -1), axis=1, planes=(states - 1).bit_length())
-    host = backend_of()
-    flat = host.unpack(backend.to_numpy(words), axis=1, cells=host.empty((1, cells.size)))
-    return flat.reshape(cells.shape)
-
-
+@dataclass(eq=False)
 class RecordedSamples(Samples):
     """All samples of some recordings, which are read a few frames at a time on their device.
 
     A candidate is `(lag, *offset)`, where lag 0 is the frame just before the target. Where an
     axis has no boundary, only targets whose candidates all lie inside the frame count.
+    `dataclasses.replace` gives other samples of the same recordings.
     """
 
-    def __init__(
-        self,
-        backend: Backend,
-        recordings: list[Recording],
-        classes: Classes,
-        candidates: Sequence[Offset],
-        boundary: tuple[str | None, ...],
-    ) -> None:
-        self.backend = backend
-        self.recordings = recordings
-        self.classes = classes
-        self.candidates = list(candidates)
-        self.boundary = boundary
-        self.states = len(classes.codes)
-        here = (0,) * len(boundary)
-        # Where each cell of a sample lies from its target, as `[cell, (time, *space)]`.
-        self._displacements = np.array(
-            [*((-1 - lag, *offset) for lag, *offset in candidates), (-1, *here), (0, *here)]
-        )
-        self._cached_chunks: list[_Chunk] | None = None
+    backend: Backend
+    recordings: list[Recording]
+    classes: Classes
+    candidates: Sequence[Offset]
+    boundary: tuple[str | None, ...]
+    layers: Sequence[Layer] = ()
+    inputs: Mapping[str, Array] = field(default_factory=dict)
+    """The drivers that layers may read."""
+    breaks: frozenset[int] = frozenset()
+    """Frames that do not follow from those before. No sample reaches across into one."""
 
-    def with_candidates(self, candidates: Sequence[Offset]) -> "RecordedSamples":
-        """The samples of the same recordings for other candidates."""
-        return RecordedSamples(
-            self.backend, self.recordings, self.classes, candidates, self.boundary
-        )
+    def __post_init__(self) -> None:
+        self.states = len(self.classes.codes)
+        here = (0,) * len(self.boundary)
+        centre = (-1, *here)
+        # Where each cell of a sample lies from its target, as `[cell, (time, *space)]`.
+        of_candidates = [(-1 - lag, *offset) for lag, *offset in self.candidates]
+        of_layers = [centre] * len(self.layers)
+        self._displacements = np.array([*of_candidates, *of_layers, centre, (0, *here)])
+        self._cached_chunks: list[Chunk] | None = None
 
     @cached_property
     def size(self) -> int:  # type: ignore[override]
-        return sum(int(self.backend.xp.count_nonzero(chunk.where)) for chunk in self._chunks())
+        return sum(int(self.backend.xp.count_nonzero(chunk.where)) for chunk in self.chunks())
+
+    @property
+    def frame_count(self) -> int:
+        """The frames of the longest recording."""
+        return max(len(recording.frames) for recording in self.recordings)
+
+    @property
+    def spoilt_frames(self) -> list[int]:
+        """The frames whose targets are left out, since they would look back across a break."""
+        spoilt = {frame + later for frame in self.breaks for later in range(self._look_back)}
+        return sorted(frame for frame in spoilt if frame < self.frame_count)
+
+    def tabulate(self) -> JointCounts:
+        """Count all patterns of the candidates, so that most other counts need no pass."""
+        if self.joint is None:
+            digits = [(cell, self.states**cell) for cell in range(len(self.candidates))]
+            counts = self.count(Label(self.states ** len(digits), states=digits))
+            centre = (0,) * (1 + len(self.boundary))
+            aliases = {CENTRE: self.candidates.index(centre)} if centre in self.candidates else {}
+            self.joint = JointCounts(counts, len(digits), aliases)
+        return self.joint
+
+    def count(self, label: Label) -> np.ndarray:
+        if self.joint and self.joint.covers(label):
+            return self.joint.count(label)
+        return super().count(label)
 
     def _histogram(self, label: Label) -> np.ndarray:
         total: Array = None
         dtype = np.int32 if self.size < 1 << 31 else np.int64
-        for chunk in self._chunks():
+        for chunk in self.chunks():
             counts = count_labels(self.backend, label, chunk.cells, chunk.shifts, chunk.where)
             counts = counts.view(np.int32)
             total = counts.astype(dtype, copy=False) if total is None else total + counts
         return total
 
-    def subsample(self, most: int, seed: int = 0) -> GatheredSamples:
-        """Gather about `most` samples, spread evenly; or all of them if there are no more."""
+    def count_by_frame(self, count: Callable[[Chunk], np.ndarray]) -> np.ndarray:
+        """Add up what `count` finds in each frame of each chunk, as `[frame, ...]`."""
+        total: Array = None
+        for chunk in self.chunks():
+            counts = count(chunk)
+            if total is None:
+                total = np.zeros((self.frame_count, *counts.shape[1:]), np.int64)
+            total[chunk.start : chunk.start + len(counts)] += counts
+        return total
+
+    def subsample(
+        self, most: int, seed: int = 0, only: Sequence[int] | None = None
+    ) -> GatheredSamples:
+        """Gather about `most` samples, spread evenly; or all of them if there are no more.
+
+        If `only` some cells are wanted besides the centre and the target, the others are 0.
+        """
         rng = np.random.default_rng(seed)
         spacing = max(1, self.size / most)
+        wanted = None if only is None else [*only, CENTRE, TARGET]
         parts = []
-        for chunk in self._chunks():
-            parts.append(chunk.gather(_stratified(rng, len(chunk.where), spacing)))
-        return GatheredSamples(np.concatenate(parts, axis=1), self.states)
+        for chunk in self.chunks():
+            positions = _stratified(rng, len(chunk.where), spacing)
+            parts.append(chunk.gather(positions, wanted))
+        return GatheredSamples(parts, self.states)
 
-    def batches(self) -> Iterator[np.ndarray]:
-        """All samples on the host, as `cells[cell, sample]`, a bounded number at a time."""
-        for chunk in self._chunks():
-            on_host = chunk.on_host
-            positions = np.flatnonzero(on_host.where)
-            for start in range(0, len(positions), _SAMPLES_PER_BATCH):
-                yield on_host.gather(positions[start : start + _SAMPLES_PER_BATCH])
-
-    def _chunks(self) -> Iterator[_Chunk]:
+    def chunks(self) -> Iterator[Chunk]:
         """All chunks. The first whole pass keeps them for the next, if they are small enough."""
         if self._cached_chunks is not None:
             yield from self._cached_chunks
             return
-        cache: list[_Chunk] = []
+        cache: list[Chunk] = []
         size = 0
         for chunk in self._prepare_chunks():
             size += len(chunk.cells) + len(chunk.where)
@@ -199,26 +223,43 @@ class RecordedSamples(Samples):
         if size <= _MOST_CACHED_BYTES:
             self._cached_chunks = cache
 
-    def _prepare_chunks(self) -> Iterator[_Chunk]:
+    @property
+    def _look_back(self) -> int:
+        """How many frames before its target a sample reaches."""
+        return -int(self._displacements[:, 0].min())
+
+    def _prepare_chunks(self) -> Iterator[Chunk]:
         """Chunks overlap by the frames that a sample looks back, so each target is in one."""
-        overlap = -int(self._displacements[:, 0].min())
         for recording in self.recordings:
             length = len(recording.frames)
-            step = recording.frames_per_chunk(self.backend)
-            for first_target in range(overlap, length, step):
+            step = recording.frames_per_chunk(self.backend, len(self.layers))
+            for first_target in range(self._look_back, length, step):
                 stop = min(first_target + step, length)
-                chunk = self._prepare_chunk(recording, first_target - overlap, stop)
+                chunk = self._prepare_chunk(recording, first_target - self._look_back, stop)
                 if chunk is not None:
                     yield chunk
 
-    def _prepare_chunk(self, recording: Recording, start: int, stop: int) -> _Chunk | None:
+    def _prepare_chunk(self, recording: Recording, start: int, stop: int) -> Chunk | None:
         """The samples that lie within some frames, or None if those are too small to hold one."""
         backend = self.backend
         ndim = len(self.boundary)
         cells, missing = self.classes.encode(backend, recording.read(backend, start, stop))
-        mask = recording.mask
-        if mask is not None:
-            mask = mask[start:stop].astype(bool, copy=False)
+        mask = self._mask(recording, start, stop)
+        planes = [cells]
+        frames = Frames(
+            backend=backend,
+            cells=cells,
+            missing=missing,
+            start=start,
+            boundary=self.boundary,
+            inputs=self.inputs,
+        )
+        for layer in self.layers:
+            values, unknown = layer.values(frames)
+            planes.append(backend.xp.broadcast_to(values, cells.shape))
+            if unknown is not None:  # at the centre, so a frame before the target
+                known = backend.xp.roll(backend.xp.broadcast_to(~unknown, cells.shape), 1, axis=0)
+                mask = known if mask is None else mask & known
 
         # How far a sample reaches from its target, along time and each space axis.
         before = -self._displacements.min(axis=0)
@@ -227,11 +268,12 @@ class RecordedSamples(Samples):
             if kind:
                 reach = int(max(before[axis], after[axis]))
                 before[axis] = after[axis] = reach
-                cells, missing, mask = (
+                missing, mask, *planes = (
                     None if array is None else padded(backend, array, axis, reach, kind)
-                    for array in (cells, missing, mask)
+                    for array in (missing, mask, *planes)
                 )
-        lengths = np.array([cells.shape[0], *cells.shape[-ndim:]])
+        shape = planes[0].shape
+        lengths = np.array([shape[0], *shape[-ndim:]])
         if (before + after >= lengths).any():
             return None
 
@@ -240,30 +282,50 @@ class RecordedSamples(Samples):
             starts = before + displacement
             stops = lengths - after + displacement
             time, *space = map(slice, starts.tolist(), stops.tolist())
-            batch = [slice(0, None)] * (cells.ndim - ndim - 1)
+            batch = [slice(0, None)] * (len(shape) - ndim - 1)
             return time, *batch, *space
 
         targets = window(self._displacements[TARGET])
-        valid = backend.xp.full(cells[targets].shape, True, bool) if mask is None else mask[targets]
+        valid = backend.xp.full(planes[0][targets].shape, True) if mask is None else mask[targets]
         if missing is not None:
             for displacement in np.unique(self._displacements, axis=0):
                 valid = valid & ~missing[window(displacement)]
-        is_target = backend.assign(backend.xp.zeros(cells.shape, bool), targets, valid)
-        return self._flatten(cells, is_target)
+        is_target = backend.assign(backend.xp.zeros(shape, bool), targets, valid)
+        return self._flatten(planes, is_target, start)
 
-    def _flatten(self, cells: Array, is_target: Array) -> _Chunk:
-        """Make a chunk of two arrays `(time, *batch, *space)`, in which no shift leaves `cells`."""
-        space_axes = range(cells.ndim - len(self.boundary), cells.ndim)
-        strides = [math.prod(cells.shape[axis + 1 :]) for axis in (0, *space_axes)]
+    def _mask(self, recording: Recording, start: int, stop: int) -> Array:
+        """The cells of some frames that the user picks and that reach across no break, or None."""
+        mask = recording.mask
+        if mask is not None:
+            mask = mask[start:stop].astype(bool, copy=False)
+        if not self.breaks:
+            return mask
+        is_kept = ~np.isin(np.arange(start, stop), self.spoilt_frames)
+        shape = (stop - start, *recording.shape[1:])
+        kept = self.backend.asarray(is_kept.reshape(-1, *[1] * (len(shape) - 1)))
+        return self.backend.xp.broadcast_to(kept, shape) if mask is None else mask & kept
+
+    def _flatten(self, planes: list[Array], is_target: Array, start: int) -> Chunk:
+        """Make a chunk of the states and the layers, all `(time, *batch, *space)`.
+
+        No shift leaves its plane.
+        """
+        shape = is_target.shape
+        space_axes = range(len(shape) - len(self.boundary), len(shape))
+        strides = [math.prod(shape[axis + 1 :]) for axis in (0, *space_axes)]
         shifts = self._displacements @ strides
         first = -int(shifts.min())
         last = is_target.size - int(shifts.max())
-        return _Chunk(
+        shifts[len(self.candidates) : CENTRE] += is_target.size * np.arange(1, len(planes))
+        cells = self.backend.xp.stack(planes) if self.layers else planes[0]
+        return Chunk(
             backend=self.backend,
-            states=self.states,
+            highest=255 if self.layers else self.states - 1,
             cells=cells.ravel(),
             shifts=(shifts + first).tolist(),
             where=is_target.ravel()[first:last],
+            start=start,
+            frames=Rows(length=strides[0], first=first, count=shape[0]),
         )
 
 
@@ -271,8 +333,9 @@ def _stratified(rng: np.random.Generator, length: int, spacing: float) -> np.nda
     """Stratified sampling: a random position in each interval of `spacing`, below `length`."""
     if spacing == 1:
         return np.arange(length)
-    phase = rng.random() - 1
-    edges = (np.arange(phase, length / spacing) * spacing).astype(np.intp)
-    widths = np.diff(edges)
-    positions = edges[:-1] + (rng.random(len(widths)) * widths).astype(np.intp)
-    return positions[positions >= 0]
+    places = rng.random(math.ceil(length / spacing))
+    places += np.arange(len(places))
+    places *= spacing
+    positions = places[: places.searchsorted(length)].astype(np.intp)
+    # Two intervals may share the position on their border.
+    return positions[np.diff(positions, prepend=-1) > 0]

@@ -14,6 +14,7 @@ from cagpu.identification.samples import GatheredSamples, RecordedSamples
 from cagpu.identification.tables import errors
 
 SUBSAMPLE_SIZE = 1 << 17
+MOST_JOINT_COUNTS = 1 << 22
 _MOST_PATTERNS_TO_PRUNE = 1 << 14
 # A family is not tried on all the data if, on the subsample, it is behind by this share of what
 # the best model explains, and by this score beyond that.
@@ -26,11 +27,18 @@ _CENSUS_STARTS = 4
 
 def search(samples: RecordedSamples, hint: Model | None = None) -> Scored:
     """Find the best model on the samples' candidates. A `hint` is one more model to climb from."""
-    subsample = samples.subsample(SUBSAMPLE_SIZE)
-    climber = Climber(subsample, samples.candidates)
+    joint_size = samples.states ** (len(samples.candidates) + 1)
+    if joint_size <= min(samples.size, MOST_JOINT_COUNTS):
+        samples.tabulate()
+    # Censuses do not follow from joint counts, but two states have none.
+    is_tabulated = samples.joint is not None and samples.states == 2
+    subsample = samples.subsample(starts.PARITY_SAMPLES if is_tabulated else SUBSAMPLE_SIZE)
+    climber = Climber(samples if is_tabulated else subsample, samples.candidates)
     no_cells = climber.score(Table(samples.states, ()))
 
-    peaks = [climber.climb(no_cells.model), climber.climb(climber.prune(_nearest_table(climber)))]
+    peaks = [climber.climb(climber.prune(_nearest_table(climber)))]
+    if not is_tabulated:  # with few samples for their patterns, pruning may go astray
+        peaks.insert(0, climber.climb(no_cells.model))
     if hint:
         peaks.append(climber.climb(hint))
     peaks += _climb_sums(climber, [*climber.neighbourhoods, best_of(peaks).model.cells])
@@ -39,10 +47,10 @@ def search(samples: RecordedSamples, hint: Model | None = None) -> Scored:
             peaks += map(climber.climb, _models_of_parity(cells))
     peaks += map(climber.climb, _table_if_small(samples.states, best_of(peaks).model.cells))
 
-    if subsample.size < samples.size:  # weak effects show only in all the data
+    if climber.samples.size < samples.size:  # weak effects show only in all the data
         climber = Climber(samples, samples.candidates)
         peaks = [climber.climb(model) for model in _contenders(peaks, no_cells)]
-    return _prefer_exact(best_of(peaks), climber, subsample)
+    return _prefer_exact(best_of(peaks), climber, samples, subsample)
 
 
 def _nearest_table(climber: Climber) -> Table:
@@ -110,7 +118,9 @@ def _contenders(peaks: list[Scored], no_cells: Scored) -> list[Model]:
     return [peak.model for peak in best_by_family.values() if peak.score >= least]
 
 
-def _prefer_exact(best: Scored, climber: Climber, subsample: GatheredSamples) -> Scored:
+def _prefer_exact(
+    best: Scored, climber: Climber, samples: RecordedSamples, subsample: GatheredSamples
+) -> Scored:
     """A table that replays the data, if there is one and `best` errs; or else `best`.
 
     A table comes back with its cells in order.
@@ -119,9 +129,14 @@ def _prefer_exact(best: Scored, climber: Climber, subsample: GatheredSamples) ->
         best = climber.score(replace(best.model, cells=tuple(sorted(best.model.cells))))
     wrong = errors(best.counts)
     # With plenty of data, the search does not miss an exact model by so much.
-    is_plainly_noisy = subsample.size >= SUBSAMPLE_SIZE // 4 and wrong > climber.samples.size / 10
+    size = climber.samples.size
+    is_plainly_noisy = size >= SUBSAMPLE_SIZE // 4 and wrong > size / 10
     if not wrong or is_plainly_noisy:
         return best
+    if samples.joint and errors(samples.joint.counts):  # not even all the candidates replay it
+        return best
+    if samples.joint:
+        subsample = samples.subsample(SUBSAMPLE_SIZE)
     cells = starts.exact_cells(subsample, climber.nearest_first)
     if cells is None or len(cells) > most_cells(subsample.states):
         return best

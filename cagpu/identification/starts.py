@@ -6,15 +6,16 @@ from itertools import combinations
 
 import numpy as np
 
-from cagpu.identification.samples import TARGET, GatheredSamples
+from cagpu.identification.samples import CENTRE, TARGET, GatheredSamples
 from cagpu_backends.operations import Offset
 
 # The samples on which XORs are tried. More find noisier ones, and take longer.
-_PARITY_SAMPLES = 4096
+PARITY_SAMPLES = 4096
 # For each number of cells in an XOR, the most candidates among which all such sets are tried.
 _MOST_PARITY_CANDIDATES = {2: 2000, 3: 200, 4: 64}
 # With this many more equations than unknowns, one system in a million is solvable by chance.
 _SPARE_EQUATIONS = 20
+_PARITIES_PER_BATCH = 512
 _MOST_EXACT_CELLS = 24
 
 
@@ -35,7 +36,7 @@ def regular_neighbourhoods(candidates: Sequence[Offset]) -> list[tuple[int, ...]
 
 def parities(samples: GatheredSamples) -> Iterator[tuple[int, ...]]:
     """Sets of two-state cells whose XOR the target follows: exactly, or better than by chance."""
-    cells = samples.cells[:, :: max(1, samples.size // _PARITY_SAMPLES)]
+    cells = samples.cells[:, :: max(1, samples.size // PARITY_SAMPLES)]
     size = cells.shape[1]
     candidate_count = len(cells) - 2  # all but CENTRE and TARGET
     in_whole_words = np.pad(cells, ((0, 0), (0, -size % 64)))
@@ -58,21 +59,21 @@ def _most_biased_parity(bits: np.ndarray, size: int, order: int) -> tuple[tuple[
     """The `order` candidates whose XOR best follows the target or its inverse, and their bias.
 
     `bits[cell, word]` holds `size` samples. The bias is |agreements - disagreements|. Each set is
-    split into a head and a tail of later cells, and all tails of a head are tried at once.
+    split into a head and a tail of later cells, whose XORs are worked out once.
     """
     heads, head_xors = _all_xors(bits, order // 2)
     tails, tail_xors = _all_xors(bits, order - order // 2)
-    best: tuple[int, ...] = ()
-    best_bias = 0
-    for head, remainder in zip(heads, head_xors ^ bits[TARGET], strict=True):
-        first_tail = np.searchsorted(tails[:, 0], head[-1], side="right")
-        differing = tail_xors[first_tail:] ^ remainder
-        disagreements = np.bitwise_count(differing).sum(axis=1, dtype=np.int32)
-        biases = np.abs(size - 2 * disagreements)
-        if len(biases) and biases.max() > best_bias:
-            best_bias = int(biases.max())
-            best = (*head.tolist(), *tails[first_tail + biases.argmax()].tolist())
-    return best, best_bias
+    head_xors ^= bits[TARGET]
+    pairs = np.argwhere(heads[:, -1:] < tails[:, 0])
+    biases = np.empty(len(pairs), np.int32)
+    for start in range(0, len(pairs), _PARITIES_PER_BATCH):
+        batch = slice(start, start + _PARITIES_PER_BATCH)
+        differing = head_xors.take(pairs[batch, 0], axis=0)
+        differing ^= tail_xors.take(pairs[batch, 1], axis=0)
+        disagreements = np.einsum("pw->p", np.bitwise_count(differing), dtype=np.int32)
+        biases[batch] = np.abs(size - 2 * disagreements)
+    head, tail = pairs[biases.argmax()]
+    return (*heads[head].tolist(), *tails[tail].tolist()), int(biases.max())
 
 
 def _all_xors(bits: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
@@ -84,24 +85,23 @@ def _all_xors(bits: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
 def _exact_parity(bits: np.ndarray, size: int) -> tuple[int, ...]:
     """The candidates that XOR to the target or to its inverse, or () if none do.
 
-    This is Gaussian elimination over GF(2), on integers that have a bit for each sample.
+    This is Gaussian elimination over GF(2), on vectors that have a bit for each sample.
     """
-    padding = -size % 64
-    *candidates, _, target = (int.from_bytes(row.tobytes(), "big") >> padding for row in bits)
-    all_ones = (1 << size) - 1
-    # By its leading bit: a vector, and the set of given vectors whose XOR it is, as a bit mask.
-    basis: dict[int, tuple[int, int]] = {}
-    for number, vector in enumerate([*candidates, all_ones, target]):
-        used = 1 << number
-        while vector.bit_length() in basis:
-            pivot, used_by_pivot = basis[vector.bit_length()]
-            vector ^= pivot
-            used ^= used_by_pivot
-        if vector:
-            basis[vector.bit_length()] = vector, used
-    if vector:  # something is left of the target, which came last
+    all_ones = np.packbits(np.arange(bits.shape[1] * 64) < size).view(np.uint64)
+    vectors = np.vstack([bits[:CENTRE], all_ones, bits[TARGET]])
+    # Each row goes on with a bit for each of the given vectors whose XOR it is.
+    count, words = vectors.shape
+    identity = np.packbits(np.eye(count, count + -count % 64, dtype=bool), axis=1)
+    rows = np.hstack([vectors, identity.view(np.uint64)])
+    for number, row in enumerate(rows[:-1]):
+        word = row[:words].argmax()
+        lowest_bit = int(row[word]) & -int(row[word])
+        later = rows[number + 1 :]
+        later[np.flatnonzero(later[:, word] & lowest_bit)] ^= row
+    if rows[-1, :words].any():  # something is left of the target, which came last
         return ()
-    return tuple(cell for cell in range(len(candidates)) if (used >> cell) & 1)
+    is_used = np.unpackbits(rows[-1, words:].view(np.uint8))[: len(bits) + CENTRE]
+    return tuple(np.flatnonzero(is_used).tolist())
 
 
 def exact_cells(samples: GatheredSamples, nearest_first: Sequence[int]) -> tuple[int, ...] | None:

@@ -14,8 +14,10 @@ from cagpu.identification.samples import Samples
 
 # The concentrations of a symmetric Dirichlet prior, from nearly deterministic to nearly uniform.
 _CONCENTRATIONS = 4.0 ** np.arange(-5, 12)
-# Counts below this have their lnΓ tabulated; from here on Stirling's series is exact enough.
-_TABULATED = 256
+# Counts below a limit have their lnΓ tabulated, and others go by Stirling's formula. Within these
+# bounds the limit grows with a table, since it costs as much as that many counts.
+_FEWEST_TABULATED = 256
+_MOST_TABULATED = 4096
 # The bins of one pass of `count_with_each`. More save passes, but cost more to clear and add up.
 _FEWEST_BINS = 1 << 10
 _MOST_BINS = 1 << 17
@@ -27,20 +29,6 @@ def pattern_label(cells: Sequence[int], states: int) -> Label:
     """The label that is the pattern on some cells."""
     digits = [(cell, states**place) for place, cell in enumerate(cells)]
     return Label(states ** len(cells), states=digits)
-
-
-def sum_out(counts: np.ndarray, place: int, states: int) -> np.ndarray:
-    """Marginalise over one cell: merge the patterns that differ only in the digit at `place`."""
-    lower_patterns = states**place
-    split = counts.reshape(-1, states, lower_patterns)
-    first, *rest = (split[:, digit] for digit in range(states))
-    if lower_patterns >= 8:
-        return sum(rest, first).reshape(len(counts), -1)
-    # NumPy is slow along so short a last axis, so let it run along the other.
-    merged = np.empty(first.shape, counts.dtype)
-    for lower in range(lower_patterns):
-        merged[:, lower] = sum((each[:, lower] for each in rest), first[:, lower])
-    return merged.reshape(len(counts), -1)
 
 
 def errors(counts: np.ndarray) -> int:
@@ -63,6 +51,8 @@ def count_with_each(samples: Samples, base: Label, extras: Sequence[int]) -> Ite
     bins_per_pass = min(max(samples.size // 4, _FEWEST_BINS), most_bins)
     extra_patterns = max(bins_per_pass / (base.bins * states), 1)
     cells_per_pass = max(1, int(np.log(extra_patterns) / np.log(states)))
+    if samples.joint and samples.joint.covers(base):  # which needs no pass
+        cells_per_pass = 1
     for start in range(0, len(extras), cells_per_pass):
         cells = extras[start : start + cells_per_pass]
         digits = [(cell, base.bins * states**place) for place, cell in enumerate(cells)]
@@ -83,39 +73,53 @@ def _marginals(counts: np.ndarray, cells: int) -> Iterator[np.ndarray]:
     yield from _marginals(np.einsum("ohlb->ohb", split), cells - low_cells)
 
 
-def evidence(counts: np.ndarray) -> float:
-    """The log marginal likelihood of the outcomes, with a Dirichlet prior for each pattern.
+def evidences(tables: np.ndarray) -> np.ndarray:
+    """The log marginal likelihood of the outcomes in each of `tables[table, outcome, pattern]`.
 
-    The prior's concentration is the best of several, and the same for all patterns.
+    Each pattern has a Dirichlet prior, whose concentration is the best of several and the same
+    throughout a table.
     """
-    totals = counts.sum(axis=0, dtype=counts.dtype)
-    numerators = _log_rising_factorials(counts.ravel(), scale=1)
-    denominators = _log_rising_factorials(totals, scale=len(counts))
-    return float((numerators - denominators).max())
+    totals = tables.sum(axis=1, dtype=tables.dtype)
+    numerators = _log_rising_factorials(tables.reshape(len(tables), -1), scale=1)
+    denominators = _log_rising_factorials(totals, scale=tables.shape[1])
+    return (numerators - denominators).max(axis=1)
 
 
 def _log_rising_factorials(counts: np.ndarray, scale: int) -> np.ndarray:
-    """The sum over counts of lnΓ(count + a) - lnΓ(a), for each a in `scale * _CONCENTRATIONS`."""
+    """For each row of counts, the sum of lnΓ(count + a) - lnΓ(a), as `[row, a]`.
+
+    `a` runs through `scale * _CONCENTRATIONS`.
+    """
+    row_count, length = counts.shape
+    limit = min(max(4 * length, _FEWEST_TABULATED), _MOST_TABULATED)
     table, constant = _tabulated(scale)
-    frequencies = np.bincount(np.minimum(counts, _TABULATED), minlength=_TABULATED + 1)
-    of_small_counts = frequencies[:-1] @ table
-    if not frequencies[-1]:
-        return of_small_counts
-    large_counts = counts[counts >= _TABULATED]
-    of_large_counts = _stirling(large_counts[:, None] + scale * _CONCENTRATIONS).sum(axis=0)
-    return of_small_counts + of_large_counts + len(large_counts) * constant
+    bins = np.minimum(counts, limit) + (limit + 1) * np.arange(row_count)[:, None]
+    frequencies = np.bincount(bins.ravel(), minlength=row_count * (limit + 1))
+    frequencies = frequencies.reshape(row_count, limit + 1)
+    sums = frequencies[:, :-1].astype(float) @ table[:limit]
+
+    rows = np.flatnonzero(frequencies[:, -1])
+    if len(rows):
+        lengths = frequencies[rows, -1]
+        large = _stirling(counts[counts >= limit] + scale * _CONCENTRATIONS[:, None])
+        sums[rows] += np.add.reduceat(large, lengths.cumsum() - lengths, axis=1).T
+        sums[rows] += lengths[:, None] * constant
+    return sums
 
 
 def _stirling(x: np.ndarray) -> np.ndarray:
-    """lnΓ(x) by Stirling's series, without its constant."""
-    return (x - 0.5) * np.log(x) - x + 1 / (12 * x)
+    """lnΓ(x) by Stirling's formula, without its constant. From 256 on it errs by 0.0003 at most."""
+    result = np.log(x)
+    result -= 1
+    result *= x - 0.5
+    return result
 
 
 @cache
 def _tabulated(scale: int) -> tuple[np.ndarray, np.ndarray]:
     """lnΓ(count + a) - lnΓ(a) as `[small count, a]`, and what `_stirling` lacks for each a."""
     concentrations = scale * _CONCENTRATIONS
-    log_factors = np.log(np.arange(_TABULATED)[:, None] + concentrations)
+    log_factors = np.log(np.arange(_MOST_TABULATED)[:, None] + concentrations)
     table = log_factors.cumsum(axis=0) - log_factors
-    constant = log_factors.sum(axis=0) - _stirling(_TABULATED + concentrations)
+    constant = log_factors.sum(axis=0) - _stirling(_MOST_TABULATED + concentrations)
     return table, constant

@@ -5,6 +5,7 @@ number, or for a batch an array on the grid's backend.
 """
 
 from cagpu.measures.cycles import Cycle, period
+from cagpu.measures.forecasts import figure_of_merit
 from cagpu.measures.grids import (
     activity,
     block_entropy,
@@ -31,6 +32,7 @@ __all__ = [
     "damage",
     "density",
     "entropy",
+    "figure_of_merit",
     "langtons_lambda",
     "mean_information_gain",
     "mutual_information",
