@@ -7,7 +7,7 @@ import numpy as np
 
 from cagpu_backends.convention import INPUTS
 from cagpu_backends.cpu import tickets
-from cagpu_backends.cpu.ir import Function, Value, vector
+from cagpu_backends.cpu.ir import Function, Value, Variable, vector
 from cagpu_backends.cpu.jit import ELEMENT_LANES, Library
 from cagpu_backends.cpu.job import Slot, read
 from cagpu_backends.cpu.threads import thread_count
@@ -21,6 +21,8 @@ TASK_SIZE = 1 << 11
 WORK_PER_THREAD = 3_000_000
 # Adding 1 to a bin takes as long as so many operations on vectors.
 _COST_OF_COUNTING = 20
+# More bins than this overflow a core's own cache, and are fetched a vector ahead.
+_MOST_CACHED_BINS = 1 << 17
 
 
 def run_map(
@@ -72,7 +74,9 @@ def _run(
 ) -> None:
     """Fill a map's `results[round + 1]` or, with `where`, a histogram's `results[thread]`."""
     counting = where is not None
-    library = _compile(program, ELEMENT_LANES if count >= ELEMENT_LANES else 1, counting)
+    prefetching = counting and results.shape[1] > _MOST_CACHED_BINS + ELEMENT_LANES
+    lanes = ELEMENT_LANES if count >= ELEMENT_LANES else 1
+    library = _compile(program, lanes, counting, prefetching)
     addresses = np.array([table.ctypes.data for table in tables], np.int64)
     job = np.zeros(Slot.SIZE, np.int64)
     job[Slot.STEPS] = 1 if counting else len(results) - 1
@@ -84,7 +88,7 @@ def _run(
 
 
 @lru_cache(maxsize=256)
-def _compile(program: Program, lanes: int, counting: bool) -> Library:
+def _compile(program: Program, lanes: int, counting: bool, prefetching: bool) -> Library:
     """Compile `elements`, for `results` with rows of `width` words. Each round is a phase."""
     f = Function(
         "elements", job="ptr", leads="i64", count="i64", results="ptr", width="i64", where="ptr"
@@ -102,6 +106,8 @@ def _compile(program: Program, lanes: int, counting: bool) -> Library:
         if INPUTS.number in emitter.tables:
             emitter.tables[INPUTS.number] += step * width * 4
         emitter.emit_uniform(program.uniform, {Op.STEP: step})
+        spare_bins = emitter.counting_from(width - lanes)
+        uncounted = Variable(spare_bins)
         with f.loop(task * TASK_SIZE, (task * TASK_SIZE + TASK_SIZE).min(count), lanes) as start:
             # The last vector ends at the last coordinate, and so may repeat some.
             emitter.first = first = start.min(count - lanes)
@@ -110,13 +116,26 @@ def _compile(program: Program, lanes: int, counting: bool) -> Library:
                 with f.when(wanted.bitcast(f"i{lanes}").differs(0)):
                     emitter.emit(varying)
                     wanted &= emitter.counting_from(first) >= emitter.spread(start)  # no repeats
-                    spare_bins = emitter.counting_from(width - lanes)
-                    _count(own_bins, wanted.select(emitter.values[output], spare_bins), lanes)
+                    labels = wanted.select(emitter.values[output], spare_bins)
+                    if prefetching:
+                        labels = _exchanged(own_bins, labels, uncounted, lanes)
+                    _count(own_bins, labels, lanes)
             else:
                 emitter.emit(varying)
                 address = results + (width * (step + 1) + first) * 4
                 address.store(emitter.values[output])
+        if prefetching:
+            _count(own_bins, uncounted.get(), lanes)
     return Library(f)
+
+
+def _exchanged(counts: Value, labels: Value, uncounted: Variable, lanes: int) -> Value:
+    """Fetch the bins of some labels and set those aside. Return the ones that were there."""
+    for lane in range(lanes):
+        (counts + labels.lane(lane).resize(64) * 4).prefetch()
+    earlier = uncounted.get()
+    uncounted.set(labels)
+    return earlier
 
 
 def _count(counts: Value, labels: Value, lanes: int) -> None:
