@@ -14,10 +14,10 @@ from cagpu.identification.samples import Samples
 
 # The concentrations of a symmetric Dirichlet prior, from nearly deterministic to nearly uniform.
 _CONCENTRATIONS = 4.0 ** np.arange(-5, 12)
-# Counts below a limit have their lnΓ tabulated, and others go by Stirling's formula. Within these
-# bounds the limit grows with a table, since it costs as much as that many counts.
-_FEWEST_TABULATED = 256
-_MOST_TABULATED = 4096
+# Counts below this have their lnΓ tabulated. Others go by Stirling's formula, which is slower.
+_TABULATED = 8192
+# Looking up one count takes as long as weighing so many values by how often they occur.
+_VALUES_PER_COUNT = 2
 # The bins of one pass of `count_with_each`. More save passes, but cost more to clear and add up.
 _FEWEST_BINS = 1 << 10
 _MOST_BINS = 1 << 17
@@ -90,25 +90,30 @@ def _log_rising_factorials(counts: np.ndarray, scale: int) -> np.ndarray:
 
     `a` runs through `scale * _CONCENTRATIONS`.
     """
-    row_count, length = counts.shape
-    limit = min(max(4 * length, _FEWEST_TABULATED), _MOST_TABULATED)
+    length = counts.shape[1]
     table, constant = _tabulated(scale)
-    bins = np.minimum(counts, limit) + (limit + 1) * np.arange(row_count)[:, None]
-    frequencies = np.bincount(bins.ravel(), minlength=row_count * (limit + 1))
-    frequencies = frequencies.reshape(row_count, limit + 1)
-    sums = frequencies[:, :-1].astype(float) @ table[:limit]
+    highest = int(counts.max())
+    small = np.minimum(counts, _TABULATED) if highest > _TABULATED else counts
+    values = min(highest, _TABULATED) + 1
+    if length * _VALUES_PER_COUNT < values:
+        sums = np.ones(length) @ table.take(small, axis=0)
+    else:  # many counts are equal, so look each value up once
+        frequencies = np.array([np.bincount(row, minlength=values) for row in small], float)
+        sums = frequencies @ table[:values]
 
-    rows = np.flatnonzero(frequencies[:, -1])
-    if len(rows):
-        lengths = frequencies[rows, -1]
-        large = _stirling(counts[counts >= limit] + scale * _CONCENTRATIONS[:, None])
+    if highest >= _TABULATED:
+        is_large = counts >= _TABULATED
+        lengths = is_large.sum(axis=1)
+        rows = np.flatnonzero(lengths)
+        lengths = lengths[rows]
+        large = _stirling(counts[is_large] + scale * _CONCENTRATIONS[:, None])
         sums[rows] += np.add.reduceat(large, lengths.cumsum() - lengths, axis=1).T
         sums[rows] += lengths[:, None] * constant
     return sums
 
 
 def _stirling(x: np.ndarray) -> np.ndarray:
-    """lnΓ(x) by Stirling's formula, without its constant. From 256 on it errs by 0.0003 at most."""
+    """lnΓ(x) by Stirling's formula, without its constant. It errs by 1/(12x) at most."""
     result = np.log(x)
     result -= 1
     result *= x - 0.5
@@ -117,9 +122,12 @@ def _stirling(x: np.ndarray) -> np.ndarray:
 
 @cache
 def _tabulated(scale: int) -> tuple[np.ndarray, np.ndarray]:
-    """lnΓ(count + a) - lnΓ(a) as `[small count, a]`, and what `_stirling` lacks for each a."""
+    """lnΓ(count + a) - lnΓ(a) as `[count, a]`, and what `_stirling` lacks for each a.
+
+    The last row stands for all larger counts, and is 0.
+    """
     concentrations = scale * _CONCENTRATIONS
-    log_factors = np.log(np.arange(_MOST_TABULATED)[:, None] + concentrations)
+    log_factors = np.log(np.arange(_TABULATED)[:, None] + concentrations)
     table = log_factors.cumsum(axis=0) - log_factors
-    constant = log_factors.sum(axis=0) - _stirling(_MOST_TABULATED + concentrations)
-    return table, constant
+    constant = log_factors.sum(axis=0) - _stirling(_TABULATED + concentrations)
+    return np.pad(table, ((0, 1), (0, 0))), constant
