@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cagpu.counting import Label, Rows, count_errors
+from cagpu.counting import Label, Rows, count_errors, count_labels
+from cagpu.identification.long_sums import LongSums
 from cagpu_backends.dispatch import backend_of
 from cagpu_backends.protocol import Array, Backend
 
@@ -52,6 +53,16 @@ class Chunk:
     def positions_where(self, condition: Array) -> np.ndarray:
         """The positions of the samples at which a condition holds, on the host."""
         return np.flatnonzero(_fetch(self.backend, (self.where & condition).view(np.uint8), 1))
+
+    def count(self, label: Label) -> np.ndarray:
+        """How many samples have each label."""
+        return count_labels(self.backend, label, self.cells, self.shifts, self.where)
+
+    @cached_property
+    def long_sums(self) -> LongSums:
+        """For a chunk on the host: a copy that counts many labels on one long sum faster."""
+        spare = np.empty(2 * len(self.where), np.uint8)
+        return LongSums(np.concatenate([self.cells, spare]), self.shifts, self.where, sums_kept=1)
 
     def count_errors(self, label: Label, predictions: np.ndarray) -> np.ndarray:
         """The samples `[frame, changed or not, mispredicted or not]`, given `predictions[label]`.

@@ -15,6 +15,7 @@ from cagpu.counting import Label, Rows, count_labels
 from cagpu.identification.chunks import Chunk
 from cagpu.identification.classes import Classes
 from cagpu.identification.layers import Frames, Layer
+from cagpu.identification.long_sums import LongSums, has_long_sum
 from cagpu.identification.marginals import JointCounts
 from cagpu.identification.recordings import Recording
 from cagpu.rules.convolution import padded
@@ -27,8 +28,7 @@ CENTRE = -2
 TARGET = -1
 # Prepared chunks are kept between passes up to this size. Beyond it each pass prepares them again.
 _MOST_CACHED_BYTES = 64 << 20
-# From this many terms on, a sum over gathered samples is made from a like one that was kept.
-_LONG_SUM = 32
+# The long sums of gathered samples that are kept, since like ones follow from them.
 _SUMS_KEPT = 6
 
 
@@ -63,52 +63,21 @@ class GatheredSamples(Samples):
         self.states = states
         self.size = sum(part.shape[1] for part in parts)
         cell_count = len(parts[0])
-        # Two more rows hold the low and the high byte of a long sum.
-        self._rows = np.empty((cell_count + 2, self.size), np.uint8)
-        self.cells = np.concatenate(parts, axis=1, out=self._rows[:cell_count])
+        rows = np.empty((cell_count + 2, self.size), np.uint8)  # two are for `LongSums`
+        self.cells = np.concatenate(parts, axis=1, out=rows[:cell_count])
+        self._flat = rows.ravel()
+        self._shifts = [row * self.size for row in range(cell_count)]
         self._everywhere = np.ones(self.size, np.uint8)
-        shifts = [row * self.size for row in range(cell_count + 2)]
-        self._shifts = shifts + shifts[cell_count + CENTRE : cell_count]
-        self._sums: dict[int | None, list[tuple[frozenset[int], np.ndarray]]] = {}
+
+    @cached_property
+    def _long_sums(self) -> LongSums:
+        return LongSums(self._flat, self._shifts, self._everywhere, _SUMS_KEPT)
 
     def _histogram(self, label: Label) -> np.ndarray:
-        label = self._with_sum_as_cells(label)
-        cells = self._rows.ravel()
-        counts = count_labels(self.backend, label, cells, self._shifts, self._everywhere)
+        if has_long_sum(label, self.states):
+            return self._long_sums.count(label).view(np.int32)
+        counts = count_labels(self.backend, label, self._flat, self._shifts, self._everywhere)
         return counts.view(np.int32)
-
-    def _with_sum_as_cells(self, label: Label) -> Label:
-        """An equal label that reads a long sum from the spare rows, and not cell by cell."""
-        terms = label.matches or label.states
-        summed = frozenset(cell for cell, weight in terms if weight == 1)
-        if len(summed) < _LONG_SUM or len(summed) * self.states >= 1 << 16:
-            return label
-        total = self._sum(summed, label.wanted if label.matches else None)
-        low = len(self.cells)
-        self._rows[low] = total.astype(np.uint8)
-        self._rows[low + 1] = total >> 8
-        others = [term for term in terms if term[1] != 1]
-        of_sum = [(low, 1), (low + 1, 256)]
-        if label.matches:
-            return replace(label, states=[*label.states, *of_sum], matches=others)
-        return replace(label, states=[*others, *of_sum])
-
-    def _sum(self, summed: frozenset[int], wanted: int | None) -> np.ndarray:
-        """The sum of some cells, or their number in one state, from the most alike recent sum."""
-        recent = self._sums.setdefault(wanted, [])
-        nothing = (frozenset[int](), np.zeros(self.size, np.uint16))
-        known, total = min([*recent, nothing], key=lambda each: len(each[0] ^ summed))
-        if known == summed:
-            return total
-        total = total.copy()
-        for cell in known ^ summed:
-            values = self.cells[cell] if wanted is None else self.cells[cell] == wanted
-            if cell in summed:
-                total += values
-            else:
-                total -= values
-        recent[:] = [*recent[1 - _SUMS_KEPT :], (summed, total)]
-        return total
 
 
 @dataclass(eq=False)
@@ -174,8 +143,10 @@ class RecordedSamples(Samples):
     def _histogram(self, label: Label) -> np.ndarray:
         total: Array = None
         dtype = np.int32 if self.size < 1 << 31 else np.int64
+        can_keep_sums = self.backend.is_host and self._cached_chunks is not None
+        keeps_sum = can_keep_sums and has_long_sum(label, self.states)
         for chunk in self.chunks():
-            counts = count_labels(self.backend, label, chunk.cells, chunk.shifts, chunk.where)
+            counts = chunk.long_sums.count(label) if keeps_sum else chunk.count(label)
             counts = counts.view(np.int32)
             total = counts.astype(dtype, copy=False) if total is None else total + counts
         return total
