@@ -231,7 +231,12 @@ def _grey_page(frame: Any, note: Note | None) -> Page:
 
 
 def _palette_of(frame: Any) -> np.ndarray:
-    """Let Pillow paint each index, so that it applies any kind of transparency."""
+    """The colour of each of the 256 indices."""
+    listed = frame.getpalette()
+    if listed and not frame.has_transparency_data:
+        rgb = bytes(listed).ljust(3 * 256, b"\0")
+        return codes_of(np.frombuffer(rgb, np.uint8).reshape(256, 3))
+    # Let Pillow paint each index, so that it applies any kind of transparency.
     swatches = frame.crop((0, 0, 256, 1))
     swatches.frombytes(bytes(range(256)))
     return _codes_with_alpha(np.array(swatches.convert("RGBA"))[0])
