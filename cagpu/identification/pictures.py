@@ -17,6 +17,7 @@ from cagpu.patterns.pattern import require_cells
 from cagpu.pixels import palettes, swatches
 from cagpu.pixels.figures import Figure, read_figure
 from cagpu.pixels.lattice import LEAST_PITCH, Lattice, Ruler, is_whole
+from cagpu.pixels.margins import abrupt_box, sides
 from cagpu.pixels.notes import Note
 from cagpu.pixels.reading import (
     CLEAR,
@@ -36,9 +37,8 @@ _NEAR_MAPPED = 3
 # Smoothed letters and lines add at least so many colours that are each this rare.
 _FEWEST_BLENDS = 8
 _RARE_SHARE = 0.002
-# A blank rim is a margin if live cells crowd up to it by this many and this share of a side.
-_CROWD = 8
-_CROWDED_SHARE = 0.25
+# Pixels are no cells if so many rows, and as many columns, are the last of several equal ones.
+_FEWEST_STUTTERS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,10 @@ def read_cells(files: Sequence[Path], *, scale: int | None, palette: Any, nodata
     if figure and not (page and is_clean and _tiles(figure.lattice, page)):
         return _from_figure(figure, palette, page.note if page else None)
     if page and (figure or is_clean or palette is not None):
-        return _without_margin(read_plain())
+        cells = read_plain()
+        is_blank = len(cells.legend) == 1
+        if figure or not (is_blank or _seems_enlarged(cells.frames)):
+            return _without_margin(cells)
     raise ValueError(
         f"{files[0]}: it shows no lattice of cells. Those need {LEAST_PITCH} pixels or more, "
         f"{swatches.MOST_COLOURS} colours at most, and sharp borders: draw them larger, as PNG or "
@@ -151,36 +154,31 @@ def _enlargement(frames: np.ndarray) -> int:
     return int(np.gcd.reduce([*vertical_edges, *horizontal_edges, *frames.shape[1:]]))
 
 
-def _sides(frames: np.ndarray) -> list[np.ndarray]:
-    """The outermost rows and columns, each as `[frame, cell]`."""
-    return [frames[:, 0], frames[:, -1], frames[..., 0], frames[..., -1]]
+def _seems_enlarged(frames: np.ndarray) -> bool:
+    """Whether rows and columns keep repeating and then changing, as pixels of larger cells do."""
+
+    def count_stutters(frames: np.ndarray) -> int:
+        repeats = (frames[:, 1:] == frames[:, :-1]).all(axis=(0, 2))
+        is_blank = (frames[:, 1:] == frames[:, 1:, :1]).all(axis=(0, 2))
+        return np.count_nonzero((repeats & ~is_blank)[:-1] & ~repeats[1:])
+
+    return min(count_stutters(frames), count_stutters(frames.swapaxes(1, 2))) >= _FEWEST_STUTTERS
 
 
 def _has_rim(frames: np.ndarray) -> bool:
     """Whether all the outermost cells of all frames are alike."""
-    return all((side == frames[0, 0, 0]).all() for side in _sides(frames))
+    return all((side == frames[0, 0, 0]).all() for side in sides(frames))
 
 
 def _without_margin(cells: Cells) -> Cells:
     """Cut off a blank rim, if it has a colour of its own or the pattern ends abruptly at it."""
     frames = cells.frames
     rim = int(frames[0, 0, 0])
-    is_inked = (frames != rim).any(axis=0)
-    if not _has_rim(frames) or not is_inked.any():
+    box = abrupt_box(frames, rim) if _has_rim(frames) else None
+    if box is None:
         return cells
-    inked_rows = np.flatnonzero(is_inked.any(axis=1))
-    inked_columns = np.flatnonzero(is_inked.any(axis=0))
-    rows = slice(inked_rows[0], inked_rows[-1] + 1)
-    columns = slice(inked_columns[0], inked_columns[-1] + 1)
-    inside = frames[:, rows, columns]
-    is_abrupt = any(
-        np.count_nonzero(side != rim) / len(side) >= max(_CROWD, _CROWDED_SHARE * side.shape[1])
-        for side in _sides(inside)
-    )
-    if not is_abrupt:
-        return cells
-
-    lattice = Lattice(cells.lattice.rows.cut(rows), cells.lattice.columns.cut(columns))
+    inside = frames[:, *box]
+    lattice = cells.lattice.cut(*box)
     if rim in inside:
         return replace(cells, frames=inside, lattice=lattice)
     states = [state for state in cells.legend if state != rim]

@@ -50,6 +50,10 @@ class Ruler:
         places = self.start + (np.arange(self.count) + 0.5 + offset) * self.pitch
         return np.floor(places).astype(np.intp)
 
+    def cell_at(self, pixel: int) -> int:
+        """The cell in which the middle of a pixel lies."""
+        return math.floor((pixel + 0.5 - self.start) / self.pitch)
+
     def cut(self, cells: slice) -> "Ruler":
         """The ruler of some of the cells."""
         kept = range(self.count)[cells]
@@ -67,6 +71,10 @@ class Lattice:
         """Of `frames[..., row, column]`, the pixel so many cells from the middle of each cell."""
         rows = frames.take(self.rows.pixels(down), axis=-2, mode="clip")
         return rows.take(self.columns.pixels(right), axis=-1, mode="clip")
+
+    def cut(self, rows: slice, columns: slice) -> "Lattice":
+        """The lattice of some of the cells."""
+        return Lattice(self.rows.cut(rows), self.columns.cut(columns))
 
     def __str__(self) -> str:
         height = f"{self.rows.pitch:.3g}"
@@ -92,7 +100,7 @@ def find_lattice(frames: np.ndarray, area: Area) -> Lattice | None:
     down, across = (
         ruler or comb.ruler(clear[0].pitch) for comb, ruler in zip(combs, rulers, strict=True)
     )
-    if min(down.count, across.count) < 2:
+    if min(down.count, across.count) < 2 or not all(map(_Comb.suits, combs, (down, across))):
         return None
     return Lattice(
         rows=replace(down, start=down.start + rows.start),
@@ -130,6 +138,11 @@ class _Comb:
             if is_even and np.count_nonzero(between) >= _FEWEST_BORDERS:
                 best = self._widened(ruler, between)
         return best
+
+    def suits(self, ruler: Ruler) -> bool:
+        """Whether the cells of a ruler are even inside."""
+        within, between = self._differences(ruler)
+        return bool(within.sum() <= _MOST_UNEVENNESS * between.sum())
 
     def ruler(self, pitch: float) -> Ruler:
         """The cells of some pitch whose borders best match the edges."""

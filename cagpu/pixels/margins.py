@@ -4,9 +4,11 @@
 A *band* is a run of rows or columns with ink, between gaps that have none.
 """
 
+from itertools import compress
+
 import numpy as np
 
-from cagpu.pixels.swatches import SAME, distances
+from cagpu.pixels.swatches import distances
 
 Area = tuple[slice, slice]
 """Some rows and columns of pixels."""
@@ -23,22 +25,31 @@ _LONGEST_TICK_SHARE = 0.03
 # An axis has ink along this share of its side. Ticks on the sides that it meets make up the rest.
 _LEAST_AXIS_SHARE = 0.8
 _WIDEST_RIM = 2
+# A second plot lies so many pixels away, has so many along its side, and this share of the first's.
+_GAP_BETWEEN_PLOTS = 8
+_SMALLEST_PLOT = 80
+_LIKE_SIZE = 0.7
+# A blank strip is a margin if live cells crowd up to it by this many and this share of a side.
+_CROWD = 8
+_CROWDED_SHARE = 0.25
 
 
-def plot_area(frames: np.ndarray, changes: np.ndarray) -> Area | None:
+def plot_area(frames: np.ndarray, changes: np.ndarray, tolerance: int) -> Area | None:
     """The area within a figure's axes or, if it has none, that which its cells cover.
 
     `frames[frame, row, column]` are some of its frames, and `changes[row, column]` marks the
-    pixels that change in any frame at all. Return None if the picture has no margin.
+    pixels that change in any frame at all. Colours within `tolerance` of the paper are no ink.
+    Return None if the picture has no margin.
     """
     first = frames[0]
     outermost = np.concatenate([first[0], first[-1], first[:, 0], first[:, -1]])
     colours, counts = np.unique(outermost, return_counts=True)
     paper = colours[counts.argmax()]
-    if np.mean(distances(outermost, paper) <= SAME) < _LEAST_PAPER:
+    if np.mean(distances(outermost, paper) <= tolerance) < _LEAST_PAPER:
         return None
     contrast = distances(first, paper)
-    ink = changes | (contrast > SAME)
+    contrast[contrast <= tolerance] = 0
+    ink = changes | (contrast > 0)
     if not ink.any():
         return None
 
@@ -53,13 +64,40 @@ def plot_area(frames: np.ndarray, changes: np.ndarray) -> Area | None:
     return _within_axes(rows, block, tick), _within_axes(columns, block.T, tick)
 
 
+def abrupt_box(cells: np.ndarray, blank: int) -> Area | None:
+    """The bounding box of all but one state, if the pattern ends abruptly at a blank strip.
+
+    The cells are `[frame, row, column]`. No run keeps an empty strip beside a crowd, so that is a
+    margin which looks like cells.
+    """
+    is_live = cells != blank
+    rows, columns = (np.flatnonzero(is_live.any(axis=(0, other))) for other in (2, 1))
+    if not len(rows):
+        return None
+    box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+    _, height, width = cells.shape
+    has_strips = (rows[0] > 0, rows[-1] < height - 1, columns[0] > 0, columns[-1] < width - 1)
+    for side in compress(sides(is_live[:, *box]), has_strips):
+        if side.sum() / len(side) >= max(_CROWD, _CROWDED_SHARE * side.shape[1]):
+            return box
+    return None
+
+
+def sides(frames: np.ndarray) -> list[np.ndarray]:
+    """The first and last rows and columns of `frames[frame, row, column]`, as `[frame, cell]`."""
+    return [frames[:, 0], frames[:, -1], frames[..., 0], frames[..., -1]]
+
+
 def _main_rows(pixels: np.ndarray, ink: np.ndarray, changes: np.ndarray) -> slice:
     """The rows that hold the cells: one band if it takes most of the room, or else several.
 
     There are several if the cells are few, on a background like the paper and without axes.
     """
-    bands = _bands(ink.max(axis=1))
+    has_ink = ink.max(axis=1)
+    bands = _bands(has_ink, max(_NARROWEST_GAP, _NARROWEST_GAP_SHARE * len(ink)))
     widest = max(bands, key=lambda band: band.stop - band.start)
+    if sum(_is_like_plot(ink[band], widest) for band in _bands(has_ink, _GAP_BETWEEN_PLOTS)) > 1:
+        raise ValueError("it shows several plots; crop it to one")
     if 2 * (widest.stop - widest.start) >= bands[-1].stop - bands[0].start:
         return widest
     moving = [band for band in bands if changes[band].any()] or bands
@@ -68,10 +106,15 @@ def _main_rows(pixels: np.ndarray, ink: np.ndarray, changes: np.ndarray) -> slic
     return slice(kept[0].start, kept[-1].stop)
 
 
-def _bands(has_ink: np.ndarray) -> list[slice]:
+def _is_like_plot(ink: np.ndarray, widest: slice) -> bool:
+    """Whether a band is about as large as the widest, and has an axis across it."""
+    is_large = len(ink) >= max(_SMALLEST_PLOT, _LIKE_SIZE * (widest.stop - widest.start))
+    return is_large and bool(ink.mean(axis=0).max() >= _LEAST_AXIS_SHARE)
+
+
+def _bands(has_ink: np.ndarray, narrowest_gap: float) -> list[slice]:
     """Split the rows that have ink at the gaps between them."""
     inked = np.flatnonzero(has_ink)
-    narrowest_gap = max(_NARROWEST_GAP, _NARROWEST_GAP_SHARE * len(has_ink))
     after_gaps = np.flatnonzero(np.diff(inked) > narrowest_gap) + 1
     return [slice(int(run[0]), int(run[-1]) + 1) for run in np.split(inked, after_gaps)]
 
@@ -91,7 +134,7 @@ def _within_axes(rows: slice, contrast: np.ndarray, tick: int) -> slice:
 
 def _rows_before_axis(strengths: np.ndarray) -> int:
     """The rows before the first line, with any faint rim that smoothing gave it; 0 if none."""
-    lines = np.flatnonzero(strengths > SAME)
+    lines = np.flatnonzero(strengths)
     if not len(lines):
         return 0
     rim = strengths[lines[0] : lines[0] + _WIDEST_RIM + 1]
