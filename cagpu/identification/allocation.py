@@ -16,6 +16,9 @@ _ALLOCATIONS = ("drawn", "ranked")
 # Lets totals be met through transitions that were never seen, if no others can.
 _UNSEEN_RATE = 1e-9
 _BALANCING_ROUNDS = 2000
+# The digits of a 32-bit number, highest first. The counts of one fit a GPU block's shared memory.
+_DIGITS = 1 << 11
+_DIGIT_SHIFTS = (22, 11, 0)
 
 
 def check_allocation(allocation: str, quantity: Any) -> None:
@@ -174,21 +177,34 @@ def allocate(
     for place in np.argsort(-flows, axis=None, kind="stable")[: np.count_nonzero(flows)].tolist():
         old, new = divmod(place, classes)
         is_free = (cells == old) & (result == old)
-        chosen = _highest(backend, backend.xp.where(is_free, odds[new], -1), flows[old, new], rng)
+        chosen = _highest(backend, odds[new], is_free, int(flows[old, new]), rng)
         result = backend.xp.where(chosen, np.uint8(new), result)
     return result
 
 
-def _highest(backend: Backend, values: Array, count: int, rng: np.random.Generator) -> Array:
-    """A mask of the `count` highest values."""
+def _highest(
+    backend: Backend, odds: Array, is_free: Array, count: int, rng: np.random.Generator
+) -> Array:
+    """A mask of the `count` free cells with the highest odds.
+
+    This is a radix selection: positive floats are in the order of their bits, and a histogram of
+    each digit of those tells that digit of the lowest odds that are chosen.
+    """
     xp = backend.xp
-    threshold = xp.sort(values)[-int(count)]
-    is_above = values > threshold
-    is_tied = values == threshold
-    above, tied = backend.to_numpy(xp.stack([is_above.sum(), is_tied.sum()])).tolist()
-    if above + tied == count:
-        return is_above | is_tied
-    is_picked = np.zeros(tied, bool)
-    is_picked[rng.choice(tied, count - above, replace=False)] = True
-    rank_among_tied = xp.maximum(xp.cumsum(is_tied) - 1, 0)
-    return is_above | (is_tied & backend.asarray(is_picked).take(rank_among_tied))
+    keys = odds.view(np.uint32)
+    is_chosen = xp.zeros(keys.shape, bool)
+    is_tied = is_free
+    for shift in _DIGIT_SHIFTS:
+        digits = (keys >> np.uint32(shift)) & np.uint32(_DIGITS - 1)
+        counts = count_values(backend, digits, _DIGITS, skipped=~is_tied).astype(np.int64)
+        above = counts.sum() - counts.cumsum()
+        digit = np.uint32(np.argmax(above < count))
+        count -= int(above[digit])
+        tied = int(counts[digit])
+        is_chosen = is_chosen | (is_tied & (digits > digit))
+        is_tied = is_tied & (digits == digit)
+        if tied == count:
+            return is_chosen | is_tied
+    is_picked = np.zeros(tied + 1, bool)
+    is_picked[1 + rng.choice(tied, count, replace=False)] = True
+    return is_chosen | (is_tied & backend.asarray(is_picked).take(xp.cumsum(is_tied)))
