@@ -1,8 +1,11 @@
 """Breaks: transitions that plainly follow no rule, such as the restart of a looped animation."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+
+from cagpu.identification.samples import RecordedSamples
 
 # A break errs on so many cells, and on this share of those that changed or were predicted to.
 _FEWEST_ERRORS = 5
@@ -65,6 +68,21 @@ def find_breaks(by_frame: FrameErrors, lags: int, *, surely: bool) -> frozenset[
         if len(run) and _is_a_break(run, by_frame, lags):
             breaks += run[: max(1, len(run) - lags + 1)].tolist()
     return frozenset(breaks)
+
+
+def restarts(samples: RecordedSamples) -> frozenset[int]:
+    """The frames in which a lone history comes back to its first."""
+    (recording, *others) = samples.recordings
+    if others:
+        return frozenset()
+    backend = samples.backend
+    first, _ = samples.classes.encode(backend, recording.read(backend, 0, 1))
+    is_first = []
+    for frames in recording.chunks(backend):
+        cells, _ = samples.classes.encode(backend, frames)
+        is_first += backend.to_numpy((cells == first).reshape(len(cells), -1).all(axis=1)).tolist()
+    pairs = enumerate(pairwise(is_first), start=1)
+    return frozenset(frame for frame, (before, now) in pairs if now and not before)
 
 
 def _is_a_break(run: np.ndarray, by_frame: FrameErrors, lags: int) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property
 from cagpu.identification import misreading
 from cagpu.identification.assessment import assess, errors_by_frame
 from cagpu.identification.blocks import better_by_blocks
-from cagpu.identification.breaks import FrameErrors, find_breaks
+from cagpu.identification.breaks import FrameErrors, find_breaks, restarts
 from cagpu.identification.climbing import Scored
 from cagpu.identification.drivers import fit_drivers
 from cagpu.identification.fitted import FittedModel
@@ -73,6 +73,9 @@ def _fit_between_breaks(samples: RecordedSamples, lags: int, hint: Model | None)
     if fit.best.is_exact:
         return fit
     suspects = find_breaks(fit.by_frame, lags, surely=False)
+    if lags == 1 and len(samples.boundary) == 2:
+        # After a restart the blocks of a Margolus rule may be out of step, so that all frames err.
+        suspects = restarts(samples) or suspects
     for _ in range(_MOST_REFITS):
         if not suspects:
             break
