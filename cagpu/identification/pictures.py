@@ -16,7 +16,7 @@ from cagpu.patterns import images
 from cagpu.patterns.pattern import require_cells
 from cagpu.pixels import palettes, swatches
 from cagpu.pixels.figures import Figure, read_figure
-from cagpu.pixels.lattice import LEAST_PITCH, Lattice, Ruler, is_whole
+from cagpu.pixels.lattice import LEAST_PITCH, Lattice, Ruler
 from cagpu.pixels.margins import abrupt_box, sides
 from cagpu.pixels.notes import Note
 from cagpu.pixels.reading import (
@@ -37,7 +37,7 @@ _NEAR_MAPPED = 3
 # Smoothed letters and lines add at least so many colours that are each this rare.
 _FEWEST_BLENDS = 8
 _RARE_SHARE = 0.002
-# Pixels are no cells if so many rows, and as many columns, are the last of several equal ones.
+# Pixels are no cells if they stutter so often.
 _FEWEST_STUTTERS = 10
 
 
@@ -74,12 +74,12 @@ def read_cells(files: Sequence[Path], *, scale: int | None, palette: Any, nodata
     is_clean = page is not None and _has_few_colours(page)
     with naming(files[0]):
         figure = read_figure(lambda: _pixels_of(files), is_lossy=is_lossy, is_clean=is_clean)
-    if figure and not (page and is_clean and _tiles(figure.lattice, page)):
+    if figure and not (page and is_clean and _is_plain(page, figure.lattice)):
         return _from_figure(figure, palette, page.note if page else None)
     if page and (figure or is_clean or palette is not None):
         cells = read_plain()
         is_blank = len(cells.legend) == 1
-        if figure or not (is_blank or _seems_enlarged(cells.frames)):
+        if figure or not (is_blank or _stutters(cells.frames) >= _FEWEST_STUTTERS):
             return _without_margin(cells)
     raise ValueError(
         f"{files[0]}: it shows no lattice of cells. Those need {LEAST_PITCH} pixels or more, "
@@ -115,14 +115,13 @@ def _pixels_of(files: Sequence[Path]) -> Iterator[np.ndarray]:
             yield pixels
 
 
-def _tiles(lattice: Lattice, page: Page) -> bool:
-    """Whether a lattice, if it went on, would fill a picture with equal squares of whole pixels."""
-    side = round(lattice.columns.pitch)
-    rulers = (lattice.rows, lattice.columns)
-    return all(
-        is_whole(ruler.pitch) and round(ruler.pitch) == side and round(ruler.start) % side == 0
-        for ruler in rulers
-    ) and not any(length % side for length in page.numbers.shape)
+def _is_plain(page: Page, lattice: Lattice) -> bool:
+    """Whether the squares that fill a picture of few colours are its cells, despite a lattice."""
+    side = _enlargement(page.numbers[None])
+    squares = page.numbers[None, ::side, ::side]
+    is_same_size = min(lattice.rows.pitch, lattice.columns.pitch) < side + 0.5
+    # The stripes of a run that soon settles may fit a coarser lattice by chance.
+    return is_same_size or not (_has_rim(squares) or _stutters(squares) > 1)
 
 
 def _read_plain(files: Sequence[Path], *, scale: int | None, palette: Any, nodata: Any) -> Cells:
@@ -154,15 +153,15 @@ def _enlargement(frames: np.ndarray) -> int:
     return int(np.gcd.reduce([*vertical_edges, *horizontal_edges, *frames.shape[1:]]))
 
 
-def _seems_enlarged(frames: np.ndarray) -> bool:
-    """Whether rows and columns keep repeating and then changing, as pixels of larger cells do."""
+def _stutters(frames: np.ndarray) -> int:
+    """How often both rows and columns repeat and then change, as the pixels of larger cells do."""
 
     def count_stutters(frames: np.ndarray) -> int:
         repeats = (frames[:, 1:] == frames[:, :-1]).all(axis=(0, 2))
         is_blank = (frames[:, 1:] == frames[:, 1:, :1]).all(axis=(0, 2))
-        return np.count_nonzero((repeats & ~is_blank)[:-1] & ~repeats[1:])
+        return int(np.count_nonzero((repeats & ~is_blank)[:-1] & ~repeats[1:]))
 
-    return min(count_stutters(frames), count_stutters(frames.swapaxes(1, 2))) >= _FEWEST_STUTTERS
+    return min(count_stutters(frames), count_stutters(frames.swapaxes(1, 2)))
 
 
 def _has_rim(frames: np.ndarray) -> bool:

@@ -93,11 +93,9 @@ def _main_rows(pixels: np.ndarray, ink: np.ndarray, changes: np.ndarray) -> slic
 
     There are several if the cells are few, on a background like the paper and without axes.
     """
-    has_ink = ink.max(axis=1)
-    bands = _bands(has_ink, max(_NARROWEST_GAP, _NARROWEST_GAP_SHARE * len(ink)))
+    _require_one_plot(ink)
+    bands = _bands(ink.max(axis=1), max(_NARROWEST_GAP, _NARROWEST_GAP_SHARE * len(ink)))
     widest = max(bands, key=lambda band: band.stop - band.start)
-    if sum(_is_like_plot(ink[band], widest) for band in _bands(has_ink, _GAP_BETWEEN_PLOTS)) > 1:
-        raise ValueError("it shows several plots; crop it to one")
     if 2 * (widest.stop - widest.start) >= bands[-1].stop - bands[0].start:
         return widest
     moving = [band for band in bands if changes[band].any()] or bands
@@ -106,10 +104,14 @@ def _main_rows(pixels: np.ndarray, ink: np.ndarray, changes: np.ndarray) -> slic
     return slice(kept[0].start, kept[-1].stop)
 
 
-def _is_like_plot(ink: np.ndarray, widest: slice) -> bool:
-    """Whether a band is about as large as the widest, and has an axis across it."""
-    is_large = len(ink) >= max(_SMALLEST_PLOT, _LIKE_SIZE * (widest.stop - widest.start))
-    return is_large and bool(ink.mean(axis=0).max() >= _LEAST_AXIS_SHARE)
+def _require_one_plot(ink: np.ndarray) -> None:
+    """Refuse rows in which several large bands have axes both ways."""
+    bands = [ink[band] for band in _bands(ink.max(axis=1), _GAP_BETWEEN_PLOTS)]
+    least = max(_SMALLEST_PLOT, _LIKE_SIZE * max(map(len, bands)))
+    large = [band[:, band.any(axis=0)] for band in bands if len(band) >= least]
+    fullest_lines = [min(band.mean(axis).max() for axis in (0, 1)) for band in large]
+    if sum(share >= _LEAST_AXIS_SHARE for share in fullest_lines) > 1:
+        raise ValueError("it shows several plots; crop it to one")
 
 
 def _bands(has_ink: np.ndarray, narrowest_gap: float) -> list[slice]:
