@@ -11,7 +11,8 @@ from cagpu.rules.rule import Rule
 
 SUFFIX = ".npz"
 _KIND = "rule"
-_VERSION = 1
+# It follows that of checkpoints, since both hold a rule as `storing` describes it.
+_VERSION = 2
 
 
 def write_rule(path: PathLike, rule: Rule) -> None:

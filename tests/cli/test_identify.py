@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import cagpu as ca
+from bench.drawing import Style, draw
 from bench.scenarios import run
 from cagpu.cli import main
 from cagpu.identification.loading import Reading, files_of, read_history
@@ -202,3 +203,79 @@ def test_tables_keep_large_codes_and_nodata(cagpu, refusal, tmp_path, nodata, wr
     assert (facts["classes"], facts["rule"]) == ([311, 512], "B1357/S1357")
     if written:
         assert "pass it as --nodata." in refusal("identify maps")
+
+
+def test_a_figure_names_the_rule_both_ways_round(cagpu, capsys):
+    draw("a.png", [run(30, 80, 40, seed=0)], Style(pitch=6.4))
+    assert main(["identify", "a.png"]) == 0
+    printed = capsys.readouterr().out
+    assert "Lattice: 41x80 cells of 6.4 pixel(s)" in printed
+    assert "with --palette '#000000,#ffffff' the rule is W135" in printed
+    assert cagpu("identify a.png --palette black,white")["rule"] == "W135"
+
+
+def test_a_figure_whose_time_runs_up(cagpu):
+    draw("a.png", [run(110, 80, 40, seed=0)[::-1]], Style())
+    facts = cagpu("identify a.png")
+    assert (facts["rule"], facts["time_runs_up"]) == ("W110", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        ("rule30.png", "rule", "W30"),
+        ("tot3_rule777.png", "rule", "code=777,k=3,r=1"),
+        ("rule90R.png", "rule", "W90,order=2"),
+        ("game_of_life.gif", "agrees_with", "Life"),
+        ("fredkin_moore_demo.gif", "table", None),
+        ("tot_rule126_2d_moore.gif", "rule", "B123456/S012345"),
+        ("wireworld_xor.gif", "agrees_with", "WireWorld"),
+        ("block_ca_2d.gif", "classes", [0, 1, 2]),
+    ],
+)
+def test_pictures_by_others(cagpu, cases, name, key, value):
+    facts = cagpu(f"identify {cases / 'pictures' / name}")
+    parity = [pattern.bit_count() % 2 for pattern in range(255)] + [-1]
+    assert (facts[key], facts["error_rate"]) == (value or parity, 0)
+    assert bool(facts["blocks"]) == name.startswith("block")
+
+
+@pytest.mark.parametrize("rule", ["life", "R2,C0,M1,S8..13,B9..11,NM", "cyclic,states=3"])
+def test_a_saved_rule_runs(cagpu, refusal, rule):
+    np.save("frames.npy", frames := run(rule, (64, 64), 4, seed=0))
+    np.save("start.npy", frames[0])
+    cagpu("identify frames.npy --boundary periodic --out found.npz")
+    cagpu("run start.npy --rule found.npz --steps 4 --out end.npy")
+    assert_same(np.load("end.npy"), frames[4])
+    assert "in .npz" in refusal("identify frames.npy --out found.txt")
+    assert "frames.npy" in refusal("identify frames.npy --forecast frames.npy")
+
+
+def test_a_forecast_lies_where_the_maps_do(cagpu, refusal, backend):
+    rasterio = pytest.importorskip("rasterio")
+    from tests.identification.test_drivers import FOREST, INPUTS, TOWN, maps
+    from tests.identification.test_rasters import TRANSFORM, write
+
+    before, now = maps()[-2:].astype(np.int16)
+    write("1985.tif", before, nodata=-1)
+    write("1991.tif", now, nodata=-1)
+    write("all.tif", np.array([INPUTS["noise"], INPUTS["slope"]]))
+    fit = f"identify 1985.tif 1991.tif --backend {backend.name} --input slope=all.tif:2"
+    facts = cagpu(f"{fit} --forecast 1997.tif --allocation ranked --quantity 300 --out a.npz")
+    assert (facts["inputs"], facts["forecast"]["changes"]) == (["slope"], 300)
+    with rasterio.open("1997.tif") as file:
+        assert (file.transform, file.crs.to_epsg(), file.nodata) == (TRANSFORM, 32619, -1)
+        later = file.read(1)
+    is_changed = later != now
+    assert (set(now[is_changed]), set(later[is_changed])) == ({FOREST}, {TOWN})
+    assert INPUTS["slope"][is_changed].mean() < 0.3
+    assert cagpu(f"{fit} --forecast drawn.asc --seed 1")["forecast"]["changes"] > 0
+
+    for options, cause in {
+        "--forecast a.png": ".tif or .asc",
+        "--input roads": "slope=slope.tif",
+        "--input roads=all.tif": "all.tif:1",
+        "--quantity 5": "go with --forecast",
+        "--forecast b.tif --allocation ranked --quantity many": "'many'",
+    }.items():
+        assert cause in refusal(f"{fit} {options}")

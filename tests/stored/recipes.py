@@ -138,6 +138,7 @@ def write(folder, suffix):
     write_runs_with_inputs(folder, suffix)
     measures = ["density", top_row]
     ca.sweep({"mine": "life"}, **SWEEP, measures=measures, out=folder / f"sweep-measure-{suffix}")
+    ca.write_rule(folder / f"rule-{suffix}.npz", rules["labels"])
     x, y = reservoir_data()
     far = ca.Rule.from_table([-9, 0, 1], [0, 1, 1, 0, 1, 0, 0, 1])
     model = ca.ReCA([far, 90], 2, 2, 10, layers=2, memory_rule=far, seed=0).fit(x, y)

@@ -110,3 +110,13 @@ def test_reservoirs_for_real_data_predict_as_they_did(version):
 def test_a_picture_reads_back(version):
     cells = ca.read_pattern(FIXTURES / f"picture-{version}.png").cells
     assert_same(cells, ca.random_grid(recipes.SWEEP["shape"], states=3, seed=5))
+
+
+def test_a_saved_rule_reads_back(tmp_path):
+    expected = ca.Simulation.load(FIXTURES / "rules-2/labels.npz").rule
+    assert ca.rule(FIXTURES / "rule-2.npz") == expected
+    for rule in stored_rules(2, tmp_path).values():
+        ca.write_rule(tmp_path / "rule.npz", rule)
+        assert ca.rule(str(tmp_path / "rule.npz")) == rule
+    with pytest.raises(ValueError, match="not a cagpu rule"):
+        ca.rule(FIXTURES / "simulation-1.npz")
