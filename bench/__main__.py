@@ -27,7 +27,10 @@ TABLES = {
         *(
             identification.identify_accuracy,
             identification.identify_speed,
+            identification.identify_radius,
             identification.identify_paper,
+            identification.identify_pictures,
+            identification.identify_land,
         ),
         *(reservoir.reservoir_table, reservoir.reservoir_speed),
         *(sequences.reservoir_sequences, series.reservoir_series),

@@ -1,6 +1,6 @@
-"""Other ways to identify a two-state rule, in plain NumPy.
+"""Other ways to identify a two-state rule, in plain NumPy, and to forecast land use.
 
-Each takes `x[candidate, sample]` and `y[sample]`, and returns its cells with their table.
+Each of the former takes `x[candidate, sample]` and `y[sample]`, and returns its cells with their table.
 """
 
 import numpy as np
@@ -110,3 +110,44 @@ def bincount_method(frames, candidates, mask):
         r, cells = merged[place].ravel(), cells[:place] + cells[place + 1 :]
     _, cells, r = min(path, key=lambda entry: entry[0])
     return cells, (r > 0).astype(int)
+
+
+def ranked(first, now, odds):
+    """Give each transition its Markov quantity where `odds[new class]` are highest."""
+    classes = np.unique(now[~np.isnan(now)])
+    flows = [
+        (round(np.mean(now[first == old] == new) * np.sum(now == old)), old, new, place)
+        for old in classes
+        for place, new in enumerate(classes)
+        if new != old
+    ]
+    later = now.copy()
+    for count, old, new, place in sorted(flows, reverse=True):
+        scores = np.where((now == old) & (later == old), odds[place], -1)
+        later.flat[np.argsort(-scores, axis=None)[:count]] = new
+    return later
+
+
+def at_random(first, now, draws=10):
+    """A batch of forecasts with the Markov quantities, placed anywhere."""
+    rng = np.random.default_rng(0)
+    shape = (len(np.unique(now)), *now.shape)
+    return np.array([ranked(first, now, rng.random(shape)) for _ in range(draws)])
+
+
+def by_boosting(first, now, drivers):
+    """scikit-learn's defaults, on the class, the drivers, and each class's share in three boxes."""
+    from scipy.ndimage import uniform_filter
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    is_land = ~np.isnan(now)
+    classes = np.unique(now[is_land])
+
+    def features(cells):
+        shares = [uniform_filter(1.0 * (cells == c), side) for c in classes for side in (3, 7, 21)]
+        return np.stack([cells, *drivers, *shares], axis=-1)[is_land]
+
+    model = HistGradientBoostingClassifier(random_state=0).fit(features(first), now[is_land])
+    odds = np.zeros((len(classes), *now.shape))
+    odds[:, is_land] = model.predict_proba(features(now)).T
+    return ranked(first, now, odds)

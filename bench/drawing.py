@@ -20,9 +20,29 @@ class Style:
     """"box", "two" or "none"."""
     lines: str = "none"
     """"none", "borders", or "ticks" for the lines of `ax.grid()`, through the middles of cells."""
+    line_width: float = 0.5
+    ticks: str = "out"
     interpolation: str = "antialiased"
     has_title: bool = True
     has_colour_bar: bool = False
+
+
+CHOICES = {
+    "aspect": [1, 1, 1.37],
+    "dpi": [72, 100, 113],
+    "colour_map": ["Greys", "gray", "viridis", "coolwarm", "jet", "Blues"],
+    "paper": ["white", "white", "ivory"],
+    "axes": ["box", "two", "none"],
+    "lines": ["none", "borders", "ticks"],
+    "ticks": ["out", "in"],
+    "interpolation": ["antialiased", "nearest", "none"],
+    "has_title": [False, True],
+    "has_colour_bar": [False, True],
+}
+
+
+def random_style(rng, pitch):
+    return Style(pitch, **{name: each[rng.integers(len(each))] for name, each in CHOICES.items()})
 
 
 def draw(path, frames, style, states=2):
@@ -42,9 +62,11 @@ def draw(path, frames, style, states=2):
         interpolation=style.interpolation,
     )
     if style.lines == "borders":
-        ax.vlines(np.arange(columns - 1) + 0.5, -0.5, rows - 0.5, "grey", linewidth=0.5)
-        ax.hlines(np.arange(rows - 1) + 0.5, -0.5, columns - 0.5, "grey", linewidth=0.5)
-    ax.grid(style.lines == "ticks")
+        ax.vlines(np.arange(columns - 1) + 0.5, -0.5, rows - 0.5, "grey", lw=style.line_width)
+        ax.hlines(np.arange(rows - 1) + 0.5, -0.5, columns - 0.5, "grey", lw=style.line_width)
+    if style.lines == "ticks":
+        ax.grid(color="white", linewidth=style.line_width)
+    ax.tick_params(direction=style.ticks)
     ax.spines[["top", "right"]].set_visible(style.axes == "box")
     if style.axes == "none":
         ax.set_axis_off()

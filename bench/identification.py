@@ -1,11 +1,14 @@
 """Identification: how often each method is right, and how long it takes."""
 
+import os
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 
 import cagpu as ca
-from bench import baselines, scenarios
+from bench import baselines, drawing, scenarios
 from bench.timing import check, duration, heading, row, seconds
 
 SEEDS = 10
@@ -18,6 +21,7 @@ EXPERIMENTS = [
 ]
 # FCA-OLS has a regressor for every pattern, and takes too long beyond this.
 MOST_FCA_OLS_CANDIDATES = 13
+PICTURES = 60
 
 
 def _on(backend, frames):
@@ -84,6 +88,88 @@ def identify_speed(backend):
             lambda: ca.identify(frames, candidates=candidates, mask=mask, method=method), 1
         )
         row(method, duration(taken), f"{plain / taken:.2f}x as fast")
+
+
+def identify_radius(backend):
+    radii = (4, 8, 15)
+    titles = [f"radius {radius}, {(2 * radius + 1) ** 2} candidates" for radius in radii]
+    heading("The default, on 21 frames of 128x128", "frames", *titles, "15 beside 4")
+    histories = {
+        "Life": (scenarios.run("life", (128, 128), 20, seed=0), 9),
+        "Life, 10% noise": (scenarios.run("life", (128, 128), 20, seed=0, noise=0.1), 9),
+        "pure noise": (np.random.default_rng(0).integers(2, size=(21, 128, 128)), 0),
+    }
+    for name, (frames, cells) in histories.items():
+        frames = ca.asarray(frames, backend)
+        times = []
+        for radius in radii:
+            options = {"radius": radius, "boundary": "periodic"}
+            check(len(ca.identify(frames, **options).offsets), cells)
+            times.append(seconds(lambda: ca.identify(frames, **options), 0, 2))
+        row(name, *map(duration, times), f"{times[-1] / times[0]:.1f}x")
+
+
+def identify_pictures(backend):
+    heading(
+        f"{PICTURES} diagrams in random styles",
+        *("pixels a cell", "exact", "inexact", "refused", "a false rule", "slowest"),
+    )
+    rng = np.random.default_rng(0)
+    for least, most in ((2.2, 3), (3, 5), (5, 15)):
+        verdicts = []
+        times = []
+        for seed in range(PICTURES):
+            number = int(rng.choice([30, 45, 54, 110, 150]))
+            cells = scenarios.run(number, int(rng.integers(40, 120)), rng.integers(25, 80), seed)
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "run.png")
+                drawing.draw(path, [cells], drawing.random_style(rng, rng.uniform(least, most)))
+                start = time.perf_counter()
+                verdicts.append(_verdict_on(path, f"W{number}"))
+                times.append(time.perf_counter() - start)
+        counts = map(verdicts.count, ("exact", "inexact", "refused", "false"))
+        row(f"{least} to {most}", *counts, duration(max(times)))
+
+
+def _verdict_on(path, notation):
+    try:
+        found = ca.identify(path)
+    except ValueError:
+        return "refused"
+    if found.error_rate:
+        return "inexact"
+    return "exact" if notation in (found.notation, found.reversed_notation) else "false"
+
+
+def identify_land(backend):
+    """This needs `land/plum-island.npz` in the folder that CAGPU_CASES names."""
+    heading("Plum Island: 1999 from 1991, fitted on 1985 to 1991", "forecast", "merit", "time")
+    path = Path(os.environ.get("CAGPU_CASES", ""), "land", "plum-island.npz")
+    if not path.exists():
+        row(f"{path} is missing", "", "")
+        return
+    with np.load(path) as data:
+        first, now, later = (data[f"lu_pie_{year}"] for year in (1985, 1991, 1999))
+        drivers = {f"driver{n}": data[f"ef_00{n}"] for n in (1, 2, 3)}
+
+    def by_cagpu(inputs):
+        maps = ca.asarray(np.array([first, now]), backend)
+        found = ca.identify(maps, nodata=np.nan, inputs=inputs)
+        return ca.to_numpy(found.forecast(maps[1], inputs=inputs, allocation="ranked"))
+
+    forecasts = {
+        "no change": lambda: now,
+        "Markov quantities, placed at random": lambda: baselines.at_random(first, now),
+        "gradient boosting, ranked": lambda: baselines.by_boosting(first, now, drivers.values()),
+        "cagpu without drivers, ranked": lambda: by_cagpu({}),
+        "cagpu, ranked": lambda: by_cagpu(drivers),
+    }
+    for name, forecast in forecasts.items():
+        start = time.perf_counter()
+        predicted = forecast()
+        taken = time.perf_counter() - start
+        merit = np.mean(ca.measures.figure_of_merit(now, later, predicted))
+        row(name, f"{merit:.2%}", duration(taken))
 
 
 def identify_paper(backend):
