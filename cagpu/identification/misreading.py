@@ -20,9 +20,10 @@ from cagpu.identification.search import SUBSAMPLE_SIZE
 from cagpu.identification.tables import errors
 from cagpu_backends.operations import Offset, moved
 
-# On test data the z-score stays below 4 with noise in the dynamics, and above 16 with misreading.
+# On test data the z-score stays below 4 with noise in the dynamics.
 _SURE_Z_SCORE = 6
-# A first look at an eighth of the samples settles most cases. There a z-score of 16 is about 5.7.
+# Misreading spares no context only if every cell is always decisive, as in an XOR. It then shows so
+# plainly that a first look at an eighth of the samples will do.
 _FIRST_LOOK = SUBSAMPLE_SIZE // 8
 _SUSPECT_Z_SCORE = 3
 _FEWEST_SAMPLES = 100
@@ -73,8 +74,20 @@ def is_misread(samples: RecordedSamples, fitted: FittedModel) -> bool:
         products.append(np.sum(products, axis=0))
         return any(each.sum() > z_score * np.sqrt(each @ each) for each in products)
 
-    is_suspected = wider.size <= _FIRST_LOOK or exceeds(_SUSPECT_Z_SCORE, _FIRST_LOOK)
-    return is_suspected and exceeds(_SURE_Z_SCORE, SUBSAMPLE_SIZE)
+    first_look_will_do = wider.size > _FIRST_LOOK and _errs_evenly(fitted.counts)
+    if first_look_will_do and not exceeds(_SUSPECT_Z_SCORE, _FIRST_LOOK):
+        return False
+    return exceeds(_SURE_Z_SCORE, SUBSAMPLE_SIZE)
+
+
+def _errs_evenly(counts: np.ndarray) -> bool:
+    """Whether all contexts of `counts[outcome, context]` may have one error rate: a χ² test."""
+    seen = counts[:, counts.any(axis=0)]
+    totals = seen.sum(axis=0)
+    wrong = totals - seen.max(axis=0)
+    rate = wrong.sum() / totals.sum()
+    chi_squared = np.sum((wrong - rate * totals) ** 2 / (rate * (1 - rate) * totals))
+    return bool(chi_squared < len(totals) + _SUSPECT_Z_SCORE * math.sqrt(2 * len(totals)))
 
 
 def correct(samples: RecordedSamples, fitted: FittedModel) -> tuple[FittedModel, float]:

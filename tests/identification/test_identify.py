@@ -153,8 +153,9 @@ def test_pure_noise_has_no_cells_and_one_row_of_probabilities():
     assert later.mean() == pytest.approx(0.3, abs=0.02)
 
 
-def test_the_misread_share_is_estimated():
-    problem = SCENARIOS["Life, 10% misread"](0)
+@pytest.mark.parametrize("seed", [0, 8, 10])
+def test_the_misread_share_is_estimated(seed):
+    problem = SCENARIOS["Life, 10% misread"](seed)
     found = ca.identify(problem.frames, **problem.options)
     assert (found.notation, found.misread_rate) == ("B3/S23", pytest.approx(0.1, abs=0.01))
 
