@@ -11,13 +11,15 @@ from cagpu.identification.breaks import FrameErrors
 from cagpu.identification.driven import Driven
 from cagpu.identification.drivers import DrivenFit
 from cagpu.identification.fitted import OPEN, FittedModel
-from cagpu.identification.models import Spread, Table, count
+from cagpu.identification.models import Spread, Sum, Table, count
 from cagpu.identification.result import HeldOut, Identified
 from cagpu.identification.samples import CENTRE, TARGET, RecordedSamples
-from cagpu.identification.tables import count_with_each, errors
+from cagpu.identification.tables import count_with_each, errors, pattern_label
 
 _FEWEST_SAMPLES_TO_SPLIT = 10
 _MOST_HELD_OUT = 1 << 14
+# The limit of NumPy's hypergeometric draws.
+_MOST_DRAWN_FROM = 10**9
 # The candidates' patterns are counted in a table up to this size, and else among so many samples.
 _MOST_COUNTED_PATTERNS = 1 << 16
 _SAMPLES_FOR_PATTERNS = 1 << 14
@@ -126,12 +128,36 @@ def _hold_out(samples: RecordedSamples, fitted: FittedModel) -> HeldOut | None:
     if samples.size < _FEWEST_SAMPLES_TO_SPLIT:
         return None
     model = fitted.model
+    observed = count(model, samples) if fitted.is_corrected else fitted.counts
+    size = min(samples.size // 5, _MOST_HELD_OUT)
+    read = pattern_label(sorted({*model.cells, CENTRE}), samples.states)
+    is_tabulated = samples.joint is not None and samples.joint.covers(read)
+    can_draw = is_tabulated and read.bins < size and samples.size < _MOST_DRAWN_FROM
+    if can_draw and isinstance(model, Table | Sum):  # which saves a visit to the frames
+        cells, weights = _drawn_from_counts(samples, read, size)
+        held_counts = np.zeros_like(observed)
+        np.add.at(held_counts, (cells[TARGET], model.label().of(cells)), weights)
+        held_out = _score(FittedModel(model, observed - held_counts), cells, weights)
+        return replace(held_out, samples=size)
+
     only = model.cells if isinstance(model, Table) else None
-    held = samples.subsample(min(samples.size // 5, _MOST_HELD_OUT), seed=1, only=only)
+    held = samples.subsample(size, seed=1, only=only)
     if not held.size:
         return None
-    observed = count(model, samples) if fitted.is_corrected else fitted.counts
     return _score(FittedModel(model, observed - count(model, held)), held.cells)
+
+
+def _drawn_from_counts(
+    samples: RecordedSamples, pattern: Label, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Random samples of a pattern: the distinct `cells[cell, sample]`, and their numbers."""
+    counts = samples.count(pattern)
+    drawn = np.random.default_rng(1).multivariate_hypergeometric(counts.ravel(), size)
+    (places,) = np.nonzero(drawn)
+    cells = np.zeros((len(samples.candidates) + 2, len(places)), np.uint8)
+    for cell, weight in (*pattern.states, (TARGET, pattern.bins)):
+        cells[cell] = places // weight % samples.states
+    return cells, drawn[places].astype(counts.dtype)
 
 
 def _held_out_with_drivers(fit: DrivenFit) -> HeldOut | None:

@@ -83,7 +83,8 @@ def find_classes(
                 counts = count_values(backend, values, highest + 1, skipped=missing)
                 present.update(np.flatnonzero(counts).tolist())
             else:  # the extremes are all that matters, and are found faster
-                present.update([int(values.min()), highest])
+                lowest = int(values[0].min()) and int(values.min())
+                present.update([lowest, highest])
     return Classes(_codes_of(present, states), nodata, has_missing)
 
 

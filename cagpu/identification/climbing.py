@@ -59,10 +59,9 @@ class Climber:
         self._regular = set(self.neighbourhoods)
         self._peaks: dict[Hashable, Scored] = {}
 
-    def score(self, model: Model, counts: np.ndarray | None = None) -> Scored:
-        """Score a model. It is counted on the samples, unless its counts are given."""
-        if counts is None:
-            counts = count(model, self.samples)
+    def score(self, model: Model) -> Scored:
+        """Count a model on the samples, and score it."""
+        counts = count(model, self.samples)
         return next(self._score_each(iter([(model, counts)])))
 
     def climb(self, start: Model) -> Scored:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cagpu.identification.marginals import sum_out
+from cagpu.identification.marginals import JointCounts, sum_out
 from cagpu.identification.samples import RecordedSamples
 from cagpu.identification.tables import errors, pattern_label
 
@@ -48,14 +48,15 @@ def select(samples: RecordedSamples, candidate_count: int, tolerance: float) -> 
     cells, counts = _add_nearest(samples, candidate_count, tolerance)
     elimination = _Elimination(cells, counts)
     elimination.drop_redundant()
-    if not elimination.wrong or not elimination.cells:
-        return Selection(elimination.cells, elimination.counts_of(elimination.cells), bic={})
-    return elimination.best_by_bic()
+    kept, bic_by_size = elimination.best_by_bic() if elimination.wrong else (elimination.cells, {})
+    joint = samples.joint or JointCounts(counts, len(cells), aliases={})
+    return Selection(kept, joint.count(pattern_label(kept, samples.states)), bic_by_size)
 
 
-def prune(cells: list[int], counts: np.ndarray) -> Selection:
+def prune(cells: list[int], counts: np.ndarray) -> list[int]:
     """Drop the cell that adds the fewest errors, again and again, and keep the best BIC."""
-    return _Elimination(cells, counts).best_by_bic()
+    kept, _ = _Elimination(cells, counts).best_by_bic()
+    return kept
 
 
 def _add_nearest(
@@ -97,8 +98,6 @@ class _Elimination:
 
     def __init__(self, cells: list[int], counts: np.ndarray) -> None:
         self.cells = list(cells)
-        self._all_cells = cells
-        self._counts = counts
         self._states = len(counts)
         self._samples = int(counts.sum(dtype=counts.dtype))
         self._keep(counts[1:] - counts[:1] if self._states == 2 else counts)
@@ -112,25 +111,20 @@ class _Elimination:
             if self._errors_without(cell) == self.wrong:
                 self._drop(cell)
 
-    def best_by_bic(self) -> Selection:
-        """Drop all cells, the one that adds the fewest errors first, and pick the best size."""
-        by_size = {}
+    def best_by_bic(self) -> tuple[list[int], dict[int, float]]:
+        """Drop all cells, the one that adds the fewest errors first.
+
+        Return the cells at the best size, and the BIC of each size.
+        """
+        by_size: dict[int, list[int]] = {0: []}
         bic_by_size = {}
         while self.cells:
             size = len(self.cells)
             by_size[size] = list(self.cells)
             bic_by_size[size] = bic(self.wrong, size, self._samples, self._states)
             self._drop(self._least_useful())
-        cells = by_size[min(bic_by_size, key=bic_by_size.__getitem__)]
-        return Selection(cells, self.counts_of(cells), bic=dict(sorted(bic_by_size.items())))
-
-    def counts_of(self, cells: list[int]) -> np.ndarray:
-        """The counts on some of the cells."""
-        counts = self._counts
-        for place, cell in reversed(list(enumerate(self._all_cells))):
-            if cell not in cells:
-                counts = sum_out(counts, place, self._states)
-        return counts
+        best_size = min(bic_by_size, key=bic_by_size.__getitem__, default=0)
+        return by_size[best_size], dict(sorted(bic_by_size.items()))
 
     def _least_useful(self) -> int:
         """The cell without which there are fewest errors; of several, the first."""

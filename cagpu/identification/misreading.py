@@ -129,11 +129,11 @@ def _simpler_models(samples: RecordedSamples, model: Model) -> Iterator[Scored]:
     climber = Climber(samples, samples.candidates)
     cells = sorted(model.cells)
     fewer = incremental.prune(cells, count(Table(states, tuple(cells)), samples))
-    yield climber.score(Table(states, tuple(fewer.cells)), fewer.counts)
+    yield climber.score(Table(states, tuple(fewer)))
 
     centres = tuple(cell for cell in cells if not any(samples.candidates[cell][1:]))
     counted_states = [None, *range(states)] if states > 2 else [None]
-    for each in dict.fromkeys([tuple(fewer.cells), tuple(cells), *climber.neighbourhoods[:3]]):
+    for each in dict.fromkeys([tuple(fewer), tuple(cells), *climber.neighbourhoods[:3]]):
         summed = tuple(cell for cell in each if cell not in centres)
         for state in counted_states:
             yield climber.score(Sum(states, centres, summed, state))

@@ -248,21 +248,11 @@ class RecordedSamples(Samples):
         if (before + after >= lengths).any():
             return None
 
-        def window(displacement: np.ndarray) -> tuple[slice, ...]:
-            """The cells that lie at a displacement from the targets."""
-            starts = before + displacement
-            stops = lengths - after + displacement
-            time, *space = map(slice, starts.tolist(), stops.tolist())
-            batch = [slice(0, None)] * (len(shape) - ndim - 1)
-            return time, *batch, *space
-
-        targets = window(self._displacements[TARGET])
-        valid = backend.xp.full(planes[0][targets].shape, True) if mask is None else mask[targets]
-        if missing is not None:
-            for displacement in np.unique(self._displacements, axis=0):
-                valid = valid & ~missing[window(displacement)]
-        is_target = backend.assign(backend.xp.zeros(shape, bool), targets, valid)
-        return self._flatten(planes, is_target, start)
+        box = tuple(map(slice, before[1:].tolist(), (lengths - after)[1:].tolist()))
+        in_box = backend.xp.full((lengths - before - after)[1:].tolist(), True)
+        inside = backend.assign(backend.xp.zeros(shape[-ndim:], bool), box, in_box)
+        is_target = backend.xp.broadcast_to(inside, shape) if mask is None else mask & inside
+        return self._flatten(planes, is_target, missing, start)
 
     def _mask(self, recording: Recording, start: int, stop: int) -> Array:
         """The cells of some frames that the user picks and that reach across no break, or None."""
@@ -276,10 +266,10 @@ class RecordedSamples(Samples):
         kept = self.backend.asarray(is_kept.reshape(-1, *[1] * (len(shape) - 1)))
         return self.backend.xp.broadcast_to(kept, shape) if mask is None else mask & kept
 
-    def _flatten(self, planes: list[Array], is_target: Array, start: int) -> Chunk:
+    def _flatten(self, planes: list[Array], is_target: Array, missing: Array, start: int) -> Chunk:
         """Make a chunk of the states and the layers, all `(time, *batch, *space)`.
 
-        No shift leaves its plane.
+        No shift leaves its plane, so the frames that samples only look back to have no targets.
         """
         shape = is_target.shape
         space_axes = range(len(shape) - len(self.boundary), len(shape))
@@ -287,6 +277,11 @@ class RecordedSamples(Samples):
         shifts = self._displacements @ strides
         first = -int(shifts.min())
         last = is_target.size - int(shifts.max())
+        where = is_target.ravel()[first:last]
+        if missing is not None:
+            is_present = ~missing.ravel()
+            for shift in np.unique(shifts).tolist():
+                where = where & is_present[first + shift : last + shift]
         shifts[len(self.candidates) : CENTRE] += is_target.size * np.arange(1, len(planes))
         cells = self.backend.xp.stack(planes) if self.layers else planes[0]
         return Chunk(
@@ -294,7 +289,7 @@ class RecordedSamples(Samples):
             highest=255 if self.layers else self.states - 1,
             cells=cells.ravel(),
             shifts=(shifts + first).tolist(),
-            where=is_target.ravel()[first:last],
+            where=where,
             start=start,
             frames=Rows(length=strides[0], first=first, count=shape[0]),
         )

@@ -40,6 +40,15 @@ def test_errors_by_frame_match_a_naive_count(backend, method, monkeypatch):
     assert found.left_out == ()
 
 
+@pytest.mark.parametrize("radius", [2, 12])  # with all patterns counted, and without
+def test_held_out_samples_fare_as_the_noise_says(radius):
+    frames = run(90, 3000, 40, seed=0, noise=0.1)
+    held_out = ca.identify(frames, radius=radius).held_out
+    assert held_out.samples == pytest.approx(16_384, abs=100)
+    assert (held_out.error_rate, held_out.brier) == pytest.approx((0.1, 0.18), abs=0.01)
+    assert held_out.change_rate == pytest.approx(np.mean(frames[1:] != frames[:-1]), abs=0.015)
+
+
 def test_a_pickled_result_has_its_errors_and_not_its_frames():
     frames = run(30, 20_000, 50, seed=0, noise=0.1)
     found = ca.identify(frames, radius=1, method="known")
