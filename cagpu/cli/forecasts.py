@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import cagpu
+from cagpu.cli.inputs import inputs_from
 from cagpu.identification.allocation import check_allocation
 from cagpu.identification.classes import fill_missing
 from cagpu.identification.inputs import check_names
@@ -20,17 +21,13 @@ from cagpu.seeds import resolve_seed
 from cagpu_backends.dispatch import backend_of
 
 
-def inputs_from(items: list[str]) -> dict[str, Path]:
+def drivers_from(items: list[str]) -> dict[str, Path]:
     """Read each --input NAME=FILE."""
-    paths = {}
-    for item in items:
-        name, _, file = item.partition("=")
-        if not file or name in paths:
-            raise ValueError(
-                f"--input is {item!r}; give each driver its own name and file: slope=slope.tif."
-            )
-        paths[name] = Path(file).expanduser()
+    paths = inputs_from(items)
     check_names(paths)
+    for name, path in paths.items():
+        if not isinstance(path, Path):
+            raise ValueError(f"--input {name} is {path}; a driver is a map, as in {name}=map.tif.")
     return paths
 
 

@@ -106,12 +106,12 @@ def identify(
     as_json: JsonOption = False,
 ) -> None:
     """Find the rule, and the cells that it reads, from observed frames."""
-    from cagpu.cli.forecasts import Forecast, inputs_from
+    from cagpu.cli.forecasts import Forecast, drivers_from
     from cagpu.identification.loading import Reading, files_of, read_history
     from cagpu.identification.maps import read_inputs, split_band
     from cagpu.rules.saved import require_rule_name
 
-    input_paths = inputs_from(drivers or [])
+    input_paths = drivers_from(drivers or [])
     sources = [split_band(path)[0] for path in (*files_of(frames), *input_paths.values())]
     require_writable(out, forecast, plot, inputs=sources)
     require_picture(plot, inputs=sources)

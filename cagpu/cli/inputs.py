@@ -32,6 +32,10 @@ def _number_or_path(text: str) -> int | float | Path:
 
 
 def read_map(path: Path) -> np.ndarray:
-    """The numbers in a .npy file, or in a table."""
+    """The numbers in a .npy file, a table, or a raster, whose missing cells are NaN."""
+    from cagpu.identification.maps import is_map, read_inputs
+
+    if is_map(path):
+        return np.ma.filled(read_inputs({"map": path}, site=None)["map"].astype(float), np.nan)
     with naming(path):
         return read_npy(path) if path.suffix.lower() == ".npy" else tables.read(read_text(path))

@@ -5,7 +5,7 @@ states, of which `codes` are the classes. A state that is no code stays as it is
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import accumulate, product
 from operator import or_
@@ -39,13 +39,14 @@ def driven_rule(
     no_class = len(codes)
     summed = on_cells.summed if isinstance(on_cells, Sum) else ()
 
-    def step(x: Traced, rng: Any, *values: Traced, **named: Traced) -> Traced:
-        inputs = dict(zip(driven.input_names, values, strict=False)) | named
-        classes = _class_table(codes, frame_states)[x]
+    def step(x: Traced, /, rng: Any, **inputs: Traced) -> Traced:
+        classes = np.take(_class_table(codes, frame_states), x)
         cells = {cell: _at(classes, candidates[cell][1:]) for cell in driven.cells}
         unknown = [classes == no_class, *(np.isnan(each) for each in inputs.values())]
         unknown += [cells[cell] == no_class for cell in cells if cell not in summed]
-        bins = {cell: _bins(layer, classes, inputs) for cell, layer in driven.layers.items()}
+        bins = {
+            cell: _bins(layer, classes, inputs, np.take) for cell, layer in driven.layers.items()
+        }
 
         def label_of(label: Label) -> Traced:
             """What is no class adds nothing to a label."""
@@ -56,9 +57,9 @@ def driven_rule(
             return sum(terms)
 
         old = np.minimum(classes, no_class - 1)
-        odds = driven.odds(old, label_of, look_up=lambda table, index: table[index])
+        odds = driven.odds(old, label_of, look_up=np.take)
         new = _drawn(odds, rng.random(x.shape)) if stochastic else _likeliest(odds)
-        return np.where(reduce(or_, unknown), x, np.array(codes)[new])
+        return np.where(reduce(or_, unknown), x, np.take(codes, new))
 
     # A rule's inputs are the parameters of its function, and only the data tells their names.
     state_name = "_" * max(map(len, driven.input_names), default=0) + "x"
@@ -83,7 +84,7 @@ def block_rule(
     is_open = ~frequencies.any(axis=1) if stochastic else outcomes == OPEN
 
     def step(x: Traced, rng: Any, generation: Traced, position: Traced) -> Traced:
-        classes = _class_table(codes, frame_states)[x]
+        classes = np.take(_class_table(codes, frame_states), x)
         is_lower = (position[0] + generation + first_row) % 2
         is_right = (position[1] + generation + first_column) % 2
 
@@ -99,11 +100,11 @@ def block_rule(
         digits = [np.minimum(each, states - 1) * states**place for place, each in enumerate(block)]
         label = sum(digits) + (2 * is_lower + is_right) * states**4
         if stochastic:
-            new = _drawn([column[label] for column in frequencies.T], rng.random(x.shape))
+            new = _drawn([np.take(column, label) for column in frequencies.T], rng.random(x.shape))
         else:
-            new = np.maximum(outcomes, 0)[label]
-        is_kept = reduce(or_, [each == states for each in block], is_open[label])
-        return np.where(is_kept, x, np.array(codes)[new])
+            new = np.take(np.maximum(outcomes, 0), label)
+        is_kept = reduce(or_, [each == states for each in block], np.take(is_open, label))
+        return np.where(is_kept, x, np.take(codes, new))
 
     return Rule.from_step(step, states=frame_states)
 
@@ -120,13 +121,15 @@ def _at(cells: Traced, offset: Offset) -> Traced:
     return np.roll(cells, tuple(-n for n in offset), tuple(range(len(offset))))
 
 
-def _bins(layer: Layer, classes: Traced, inputs: dict[str, Traced]) -> Traced:
-    """What `Layer.values` gives."""
+def _bins(
+    layer: Layer, classes: Traced, inputs: dict[str, Traced], take: Callable[..., Traced]
+) -> Traced:
+    """What `Layer.values` gives. Only the `np.take` of the step itself is traced."""
     if isinstance(layer, InputBins):
         return sum((inputs[layer.name] > edge).astype(np.int32) for edge in layer.edges)
     assert isinstance(layer, WindowBins)
     count = neighbour_sum(classes == layer.state, "moore", layer.radius, ndim=layer.ndim)
-    return layer.bin_of_count.astype(np.int32)[count]
+    return take(layer.bin_of_count.astype(np.int32), count)
 
 
 def _drawn(weights: list[Traced], uniform: Traced) -> Traced:

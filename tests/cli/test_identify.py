@@ -261,7 +261,7 @@ def test_a_forecast_lies_where_the_maps_do(cagpu, refusal, backend):
     write("1991.tif", now, nodata=-1)
     write("all.tif", np.array([INPUTS["noise"], INPUTS["slope"]]))
     fit = f"identify 1985.tif 1991.tif --backend {backend.name} --input slope=all.tif:2"
-    facts = cagpu(f"{fit} --forecast 1997.tif --allocation ranked --quantity 300 --out a.npz")
+    facts = cagpu(f"{fit} --forecast 1997.tif --allocation ranked --quantity 300")
     assert (facts["inputs"], facts["forecast"]["changes"]) == (["slope"], 300)
     with rasterio.open("1997.tif") as file:
         assert (file.transform, file.crs.to_epsg(), file.nodata) == (TRANSFORM, 32619, -1)
@@ -270,10 +270,14 @@ def test_a_forecast_lies_where_the_maps_do(cagpu, refusal, backend):
     assert (set(now[is_changed]), set(later[is_changed])) == ({FOREST}, {TOWN})
     assert INPUTS["slope"][is_changed].mean() < 0.3
     assert cagpu(f"{fit} --forecast drawn.asc --seed 1")["forecast"]["changes"] > 0
+    cagpu(f"{fit} --out a.npz --stochastic")
+    np.save("now.npy", now.clip(0))
+    cagpu("run now.npy --rule a.npz --input slope=all.tif:2 --steps 1 --seed 1 --out next.npy")
+    assert 0.1 < INPUTS["slope"][np.load("next.npy") != now.clip(0)].mean() < 0.4
 
     for options, cause in {
         "--forecast a.png": ".tif or .asc",
-        "--input roads": "slope=slope.tif",
+        "--input roads=3": "roads=map.tif",
         "--input roads=all.tif": "all.tif:1",
         "--quantity 5": "go with --forecast",
         "--forecast b.tif --allocation ranked --quantity many": "'many'",
