@@ -207,4 +207,4 @@ def _highest(
             return is_chosen | is_tied
     is_picked = np.zeros(tied + 1, bool)
     is_picked[1 + rng.choice(tied, count, replace=False)] = True
-    return is_chosen | (is_tied & backend.asarray(is_picked).take(xp.cumsum(is_tied)))
+    return is_chosen | (is_tied & backend.asarray(is_picked).take(is_tied.cumsum()))

@@ -71,7 +71,7 @@ class FittedModel:
             )
         xp = backend.xp
         centres = cells[model.centre]
-        left = xp.ones(centres.shape, np.float32)
+        left = xp.full(centres.shape, 1, np.float32)
         turned = []
         for rates, sum_model in zip(self.rates().astype(np.float32), model.sum_models, strict=True):
             rate = backend.asarray(rates.ravel()).take(sum_model.label().of(cells, backend))

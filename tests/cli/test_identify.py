@@ -251,7 +251,7 @@ def test_a_saved_rule_runs(cagpu, refusal, rule):
     assert "frames.npy" in refusal("identify frames.npy --forecast frames.npy")
 
 
-def test_a_forecast_lies_where_the_maps_do(cagpu, refusal, backend):
+def test_a_forecast_lies_where_the_maps_do(cagpu, refusal):
     rasterio = pytest.importorskip("rasterio")
     from tests.identification.test_drivers import FOREST, INPUTS, TOWN, maps
     from tests.identification.test_rasters import TRANSFORM, write
@@ -260,7 +260,7 @@ def test_a_forecast_lies_where_the_maps_do(cagpu, refusal, backend):
     write("1985.tif", before, nodata=-1)
     write("1991.tif", now, nodata=-1)
     write("all.tif", np.array([INPUTS["noise"], INPUTS["slope"]]))
-    fit = f"identify 1985.tif 1991.tif --backend {backend.name} --input slope=all.tif:2"
+    fit = "identify 1985.tif 1991.tif --input slope=all.tif:2"
     facts = cagpu(f"{fit} --forecast 1997.tif --allocation ranked --quantity 300")
     assert (facts["inputs"], facts["forecast"]["changes"]) == (["slope"], 300)
     with rasterio.open("1997.tif") as file:
