@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from cagpu.files import naming
+from cagpu.files import naming, read_text
+from cagpu.patterns import tables
 from cagpu.patterns.reading import kind_of, read_npy
 from cagpu.pixels.rasters import Raster, Site, is_georeferenced, read_raster, require_lined_up
 
@@ -76,7 +77,7 @@ def read_inputs(inputs: Mapping[str, Any], site: Site | None) -> dict[str, Any]:
     arrays = dict(inputs)
     for name, source in inputs.items():
         if isinstance(source, str | os.PathLike):
-            source = arrays[name] = _read_input(Path(source))
+            source = arrays[name] = read_input(Path(source))
         if isinstance(source, Raster):
             site = site or source.site
             require_lined_up(site, source.site)
@@ -84,14 +85,18 @@ def read_inputs(inputs: Mapping[str, Any], site: Site | None) -> dict[str, Any]:
     return arrays
 
 
-def _read_input(path: Path) -> Raster | np.ndarray:
+def read_input(path: Path) -> Raster | np.ndarray:
     """A driver's file. One that does not say where it lies is taken cell for cell."""
-    if kind_of(path) == "npy":
-        with naming(path):
-            return read_npy(path)
-    raster = read_raster(*split_band(path))
+    file, band = split_band(path)
+    with naming(file):
+        kind = kind_of(file)
+        if kind == "npy" and band is None:
+            return read_npy(file)
+        if kind == "text" and not is_map(path):
+            return tables.read(read_text(file), gaps=True)
+    raster = read_raster(file, band)
     _require_one_band(path, raster)
-    return raster if is_georeferenced(split_band(path)[0]) else raster.values
+    return raster if is_georeferenced(file) else raster.values
 
 
 def _require_one_band(path: Path, raster: Raster) -> None:

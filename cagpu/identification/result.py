@@ -524,7 +524,13 @@ class Identified:
             return block_rule(fitted, codes, frame_states, stochastic and bool(self.error_rate))
         if self._driven:
             return driven_rule(
-                self._driven, fitted.model, self._candidates, codes, frame_states, stochastic
+                self._driven,
+                fitted.model,
+                self._candidates,
+                codes,
+                frame_states,
+                stochastic,
+                self._given_inputs,
             )
         return general_rule(
             fitted,

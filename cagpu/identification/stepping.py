@@ -4,9 +4,9 @@ Each is a NumPy function of one step, for `Rule.from_step`. It runs on frames of
 states, of which `codes` are the classes. A state that is no code stays as it is.
 """
 
-import inspect
 from collections.abc import Callable, Sequence
 from functools import reduce
+from inspect import Parameter, Signature
 from itertools import accumulate, product
 from operator import or_
 from typing import Any
@@ -33,8 +33,9 @@ def driven_rule(
     codes: Sequence[int],
     frame_states: int,
     stochastic: bool,
+    input_names: Sequence[str],
 ) -> Rule:
-    """A rule with an input for each driver that matters. It draws, or takes the likeliest class."""
+    """A rule that draws, or takes the likeliest class. Inputs that do not matter are optional."""
     ndim = len(candidates[0]) - 1
     no_class = len(codes)
     summed = on_cells.summed if isinstance(on_cells, Sum) else ()
@@ -42,7 +43,7 @@ def driven_rule(
     def step(x: Traced, /, rng: Any, **inputs: Traced) -> Traced:
         classes = np.take(_class_table(codes, frame_states), x)
         cells = {cell: _at(classes, candidates[cell][1:]) for cell in driven.cells}
-        unknown = [classes == no_class, *(np.isnan(each) for each in inputs.values())]
+        unknown = [classes == no_class, *(np.isnan(inputs[name]) for name in driven.input_names)]
         unknown += [cells[cell] == no_class for cell in cells if cell not in summed]
         bins = {
             cell: _bins(layer, classes, inputs, np.take) for cell, layer in driven.layers.items()
@@ -62,12 +63,12 @@ def driven_rule(
         return np.where(reduce(or_, unknown), x, np.take(codes, new))
 
     # A rule's inputs are the parameters of its function, and only the data tells their names.
-    state_name = "_" * max(map(len, driven.input_names), default=0) + "x"
-    names = [state_name, "rng", *driven.input_names]
-    parameters = [
-        inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names
-    ]
-    step.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    grid_name = "_" * max(map(len, input_names), default=0) + "x"
+    required = [grid_name, "rng", *driven.input_names]
+    optional = [name for name in input_names if name not in required]
+    parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in required]
+    parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=0) for name in optional]
+    step.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     return Rule.from_step(step, states=frame_states, ndim=ndim)
 
 

@@ -80,6 +80,7 @@ def test_the_rules_run_in_evolve_with_the_inputs(backend):
     options = {"inputs": {"slope": backend.asarray(INPUTS["slope"])}, "boundary": "edge"}
     likeliest = ca.evolve(backend.asarray(now), fitted().rule, **options)
     assert_same(likeliest, np.array(fitted().classes)[odds.argmax(axis=0)])
+    assert_same(ca.evolve(now, fitted().rule, inputs=INPUTS, boundary="edge"), likeliest)
     batch = backend.asarray(np.broadcast_to(now, (100, *SHAPE)))
     drawn = ca.to_numpy(ca.evolve(batch, fitted().stochastic_rule, seed=0, **options))
     spread = np.sqrt(odds[1] * (1 - odds[1]) / 100)
@@ -110,6 +111,15 @@ def test_drivers_leave_a_plain_rule_as_it_is():
     for noise in (0, 0.1):
         found = ca.identify(run("life", SHAPE, 4, seed=0, noise=noise), inputs=INPUTS)
         assert (found.inputs, len(found.offsets)) == ((), 9)
+
+
+def test_a_driver_may_be_an_array_or_a_table_in_a_file(tmp_path):
+    slope = np.where(maps()[-1] == WATER, np.nan, INPUTS["slope"])
+    np.save(tmp_path / "slope.npy", slope)
+    np.savetxt(tmp_path / "slope.csv", slope, delimiter=",")
+    for name in ("slope.npy", "slope.csv"):
+        odds = fitted().odds(maps()[-1], inputs={"slope": tmp_path / name})
+        assert_same(odds, fitted().odds(maps()[-1], inputs=INPUTS))
 
 
 def test_a_cell_without_a_driver_stays():
