@@ -18,7 +18,6 @@ from cagpu.identification.layers import BINS, InputBins, Layer, WindowBins
 from cagpu.identification.logistic import Effect, Regression
 from cagpu.identification.models import Model, Sum, Table
 from cagpu.identification.samples import CENTRE, TARGET, RecordedSamples
-from cagpu.identification.tables import count_with_each
 
 MOST_CLASSES = 32
 # The radii of the windows, by dimension.
@@ -31,8 +30,10 @@ _CROSSED_BINS = 4
 _VALUES_FOR_QUANTILES = 1 << 17
 # The changed samples that are gathered, and the unchanged ones.
 _MOST_GATHERED = 1 << 17
-# A regression takes at most so many samples of each outcome, and so many smooth terms.
-_MOST_PER_OUTCOME = 1 << 16
+# The regressions share so many samples of each outcome, and each takes a number in this range.
+# More tell weaker effects, and take longer.
+_SHARED_SAMPLES = 1 << 19
+_SAMPLES_PER_OUTCOME = (1 << 12, 1 << 16)
 _MOST_SMOOTH_TERMS = 16
 # A transition that was seen less often than this has the same odds everywhere.
 _FEWEST_EVENTS = 10
@@ -119,12 +120,15 @@ def _samples_of_transitions(
     cells: np.ndarray, states: int
 ) -> Iterator[tuple[_Transition, np.ndarray]]:
     """For each transition that is frequent enough, samples that made it and samples that stayed."""
-    for old, new in permutations(range(states), 2):
-        of_old = cells[CENTRE] == old
-        events = np.flatnonzero(of_old & (cells[TARGET] == new))[:_MOST_PER_OUTCOME]
-        stays = np.flatnonzero(of_old & (cells[TARGET] == old))[:_MOST_PER_OUTCOME]
-        if min(len(events), len(stays)) >= _FEWEST_EVENTS:
-            yield (old, new), np.concatenate([events, stays])
+    kinds = cells[CENTRE] * np.int32(states) + cells[TARGET]
+    is_frequent = np.bincount(kinds, minlength=states**2).reshape(states, -1) >= _FEWEST_EVENTS
+    pairs = permutations(range(states), 2)
+    transitions = [(old, new) for old, new in pairs if is_frequent[old, [old, new]].all()]
+    most = np.clip(_SHARED_SAMPLES // max(len(transitions), 1), *_SAMPLES_PER_OUTCOME)
+    for old, new in transitions:
+        events = np.flatnonzero(kinds == old * states + new)[:most]
+        stays = np.flatnonzero(kinds == old * states + old)[:most]
+        yield (old, new), np.concatenate([events, stays])
 
 
 def _drop_weak_terms(regressions: list[Regression], terms: list[_Term]) -> list[_Term]:
@@ -172,21 +176,36 @@ def _with_terms(samples: RecordedSamples, on_cells: Model) -> tuple[RecordedSamp
     if not samples.size:
         return samples, []
 
-    terms = []
-    for cell, layer in enumerate(samples.layers, start=len(samples.candidates)):
-        if layer.bins < 2:
-            continue
-        if layer in smooth:
-            label = Label(layer.bins, states=[(cell, 1)])
-            (counts,) = count_with_each(samples, label, [CENTRE])
-            terms.append(_Term(label, counts, layer if isinstance(layer, WindowBins) else None))
-        elif context:
+    numbered = enumerate(samples.layers, start=len(samples.candidates))
+    varying = {cell: layer for cell, layer in numbered if layer.bins > 1}
+    terms = _smooth_terms(samples, {cell: each for cell, each in varying.items() if each in smooth})
+    for cell, layer in varying.items():
+        if context and layer in crossed:
             states_and_bin = [*context.states, (cell, context.bins)]
             label = replace(context, bins=context.bins * layer.bins, states=states_and_bin)
             terms.append(_Term(label, counts=None))
     if context and context.bins <= _MOST_CONTEXTS:
         terms.append(_Term(context, counts=None))
     return samples, terms
+
+
+def _smooth_terms(samples: RecordedSamples, layers: dict[int, Layer]) -> list[_Term]:
+    """A term for each of some layers, which are given by their numbers among a sample's cells."""
+    states = samples.states
+    by_transition = [
+        Label(states**2 * BINS, states=[(cell, 1), (CENTRE, BINS), (TARGET, states * BINS)])
+        for cell in layers
+    ]
+    return [
+        _Term(
+            Label(layer.bins, states=[(cell, 1)]),
+            counts.reshape(states, states, BINS),
+            window=layer if isinstance(layer, WindowBins) else None,
+        )
+        for (cell, layer), counts in zip(
+            layers.items(), samples.count_each(by_transition), strict=True
+        )
+    ]
 
 
 def _typical_values(samples: RecordedSamples, name: str) -> np.ndarray:

@@ -151,6 +151,14 @@ class RecordedSamples(Samples):
             total = counts.astype(dtype, copy=False) if total is None else total + counts
         return total
 
+    def count_each(self, labels: Sequence[Label]) -> list[np.ndarray]:
+        """How many samples have each value of each label, with one visit to each chunk."""
+        totals = [np.zeros(label.bins, np.int64) for label in labels]
+        for chunk in self.chunks():
+            for total, label in zip(totals, labels, strict=True):
+                total += chunk.count(label)
+        return totals
+
     def count_by_frame(self, count: Callable[[Chunk], np.ndarray]) -> np.ndarray:
         """Add up what `count` finds in each frame of each chunk, as `[frame, ...]`."""
         total: Array = None
@@ -184,14 +192,17 @@ class RecordedSamples(Samples):
             return
         cache: list[Chunk] = []
         size = 0
+        is_kept = True
         for chunk in self._prepare_chunks():
+            is_first = not size  # a lone chunk must fit in memory anyway
             size += len(chunk.cells) + len(chunk.where)
-            if size <= _MOST_CACHED_BYTES:
+            is_kept = is_first or size <= _MOST_CACHED_BYTES
+            if is_kept:
                 cache.append(chunk)
             else:
                 cache.clear()
             yield chunk
-        if size <= _MOST_CACHED_BYTES:
+        if is_kept:
             self._cached_chunks = cache
 
     @property
