@@ -1,6 +1,6 @@
 """Other ways to identify a two-state rule, in plain NumPy, and to forecast land use.
 
-Each of the former takes `x[candidate, sample]` and `y[sample]`, and returns its cells with their table.
+The former take `x[candidate, sample]` and `y[sample]`, and return their cells with their table.
 """
 
 import numpy as np

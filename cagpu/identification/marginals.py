@@ -16,7 +16,7 @@ def sum_out(counts: np.ndarray, place: int, states: int) -> np.ndarray:
     """Marginalise over one cell: merge the patterns that differ only in the digit at `place`."""
     lower_patterns = states**place
     split = counts.reshape(-1, states, lower_patterns)
-    first, *rest = split.swapaxes(0, 1)
+    first, *rest = (split[:, digit] for digit in range(states))
     if lower_patterns >= 8 or counts.size <= 512:
         return sum(rest, first).reshape(len(counts), -1)
     # NumPy is slow along so short a last axis, so let it run along the other.

@@ -106,9 +106,9 @@ class CellReader:
         is_blend = distance.min(axis=0) > self.tolerance
         if min(rows.pitch, columns.pitch) <= _SAFE_PITCH + 0.01:  # too few pixels for a vote
             is_blend |= ~self._probe(frames)[1]
-        marks = (states, is_blend, self._doubtful(frames))
-        visible_rows = _visible(*marks, rows.pitch)
-        visible_columns = _visible(*(each.swapaxes(1, 2) for each in marks), columns.pitch)
+        marks = [states, is_blend, self._doubtful(frames)]
+        visible_rows = _visible(rows.pitch, *marks)
+        visible_columns = _visible(columns.pitch, *(each.swapaxes(1, 2) for each in marks))
         return self.lattice.cut(visible_rows, visible_columns)
 
     def _probe(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -168,7 +168,7 @@ def _differs_from_neighbour(colours: np.ndarray) -> np.ndarray:
 
 
 def _visible(
-    states: np.ndarray, is_blend: np.ndarray, is_doubtful: np.ndarray, pitch: float
+    pitch: float, states: np.ndarray, is_blend: np.ndarray, is_doubtful: np.ndarray
 ) -> slice:
     """The rows of `states[frame, row, column]` between those at each end that an axis hides.
 
