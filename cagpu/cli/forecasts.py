@@ -60,10 +60,12 @@ class Forecast:
         check_allocation(allocation, quantity)
         if lags > 1:
             raise ValueError("--forecast takes a rule with one lag. Save this one with --out.")
-        if path.suffix.lower() != ".npy" and not history.raster:
-            raise ValueError(f"{path}: the frames do not say where they lie, so name a .npy file.")
         if path.suffix.lower() != ".npy":
-            require_raster_name(path)
+            if not history.site:
+                raise ValueError(
+                    f"{path}: the frames do not say where they lie, so name a .npy file."
+                )
+            require_raster_name(path, history.site)
         return cls(
             path=path,
             steps=steps,

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ def is_map(path: Path) -> bool:
 def read_maps(paths: Sequence[Path]) -> list[Raster]:
     """Read a map for each frame, or one with a band for each."""
     rasters = []
+    site = None
     for path in paths:
         if not is_map(path):
             path.stat()
@@ -46,7 +48,10 @@ def read_maps(paths: Sequence[Path]) -> list[Raster]:
         if len(paths) > 1:
             _require_one_band(path, raster)
         rasters.append(raster)
-        require_lined_up(rasters[0].site, raster.site)
+        site = _common_site(site, raster.site)
+    # The last map places a forecast and checks the drivers, even if only others name their system.
+    if site and not rasters[-1].site.crs:
+        rasters[-1] = replace(rasters[-1], site=replace(rasters[-1].site, crs=site.crs))
     if rasters[0].values.ndim == 3:
         _require_no_colours(paths[0], rasters[0].values)
     elif len(paths) == 1:
@@ -79,8 +84,7 @@ def read_inputs(inputs: Mapping[str, Any], site: Site | None) -> dict[str, Any]:
         if isinstance(source, str | os.PathLike):
             source = arrays[name] = read_input(Path(source))
         if isinstance(source, Raster):
-            site = site or source.site
-            require_lined_up(site, source.site)
+            site = _common_site(site, source.site)
             arrays[name] = source.values
     return arrays
 
@@ -97,6 +101,14 @@ def read_input(path: Path) -> Raster | np.ndarray:
     raster = read_raster(file, band)
     _require_one_band(path, raster)
     return raster if is_georeferenced(file) else raster.values
+
+
+def _common_site(site: Site | None, other: Site) -> Site:
+    """Check a map against those before it. Return the site to check later ones against."""
+    if site is None:
+        return other
+    require_lined_up(site, other)
+    return other if other.crs and not site.crs else site
 
 
 def _require_one_band(path: Path, raster: Raster) -> None:

@@ -17,6 +17,10 @@ from cagpu.pixels import tiff
 
 _DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".asc": "AAIGrid"}
 _ESRI_HEADER = re.compile(rb"(\xef\xbb\xbf)?\s*(ncols|nrows)[ \t]+\d+\s", re.IGNORECASE)
+# Files beside a TIFF that may say where it lies, in place of its suffix.
+_WORLD_FILES = (".tfw", ".tifw", ".tiffw", ".wld")
+# What a GIS adds to the name of a map for its own notes, overviews and mask. They override the map.
+_SIDE_FILES = (".aux.xml", ".ovr", ".msk")
 # Maps line up if no corner is off by more than this share of a cell. Headers round their numbers.
 _MOST_SHIFT = 0.01
 # Marks missing cells in a map whose model has no such value.
@@ -79,8 +83,7 @@ def is_georeferenced(path: Path) -> bool:
     """Whether a file is an Esri ASCII grid, or a TIFF that says where it lies."""
     driver = _driver_of(path)
     if driver == "GTiff":
-        has_world_file = any(path.with_suffix(each).is_file() for each in (".tfw", ".TFW"))
-        return has_world_file or tiff.has_geo_tags(path)
+        return _is_placed_by_another_file(path) or tiff.has_geo_tags(path)
     return driver is not None
 
 
@@ -109,6 +112,11 @@ def read_raster(path: PathLike, band: int | None = None) -> Raster:
         with _rasterio() as rasterio, rasterio.open(path.resolve(), driver=driver) as file:
             if band is not None and band not in file.indexes:
                 raise ValueError(f"it has the bands 1 to {file.count}, and no band {band!r}")
+            if file.transform.is_identity and (file.gcps[0] or file.rpcs):
+                raise ValueError(
+                    "it is placed by control points, and not on a grid. Warp it onto one, as "
+                    "gdalwarp does"
+                )
             bands = [_read_band(file, each) for each in ([band] if band else file.indexes)]
             has_colours = file.colorinterp[0].name == "palette"
             site = Site(
@@ -132,20 +140,22 @@ def write_raster(path: PathLike, values: Any, like: Raster | PathLike) -> None:
     ----------
     path : path
         It ends in .tif or .tiff; or in .asc, which has one band and gets a .prj file beside it.
+        The files that described an older map of this name, such as .aux.xml, are removed.
     values : array of shape (rows, columns) or (bands, rows, columns)
         Of any backend. Masked cells and NaN are written as nodata.
     like : Raster, or the path of one
         It gives the place and the reference system. A map of its type of number also takes its
-        nodata and colour table.
+        colour table and nodata. Booleans, and maps with a mask or NaN, get another nodata if one
+        of their present cells has that value.
     """
     path = Path(path)
     model = like if isinstance(like, Raster) else read_raster(like)
-    require_raster_name(path)
+    require_raster_name(path, model.site)
     driver = _DRIVERS[path.suffix.lower()]
     bands = _as_bands(values, model.site)
     if driver == "AAIGrid" and len(bands) > 1:
         raise ValueError(f"{path}: an Esri grid has one band, not {len(bands)}. Write a .tif.")
-    filled, nodata = _filled(bands, model)
+    filled, nodata = _filled(bands, model, marks_own_gaps=_marks_own_gaps(values, bands))
     options = {"compress": "deflate"} if driver == "GTiff" else {}
     with naming(path), _rasterio() as rasterio, rasterio.MemoryFile() as memory:
         crs = rasterio.CRS.from_wkt(model.site.crs) if model.site.crs else None
@@ -167,14 +177,25 @@ def write_raster(path: PathLike, values: Any, like: Raster | PathLike) -> None:
         if crs and driver == "AAIGrid":
             with writing(path.with_suffix(".prj")) as target:
                 target.write(crs.to_wkt(version="WKT1_ESRI").encode())
+        outdated = [Path(f"{path}{suffix}") for suffix in _SIDE_FILES]
+        if driver == "AAIGrid" and not crs and path.exists():
+            outdated.append(path.with_suffix(".prj"))
         with writing(path) as target:
             target.write(memory.getbuffer())
+        for side_file in outdated:
+            side_file.unlink(missing_ok=True)
 
 
-def require_raster_name(path: Path) -> None:
-    """Refuse a name that `write_raster` cannot write."""
+def require_raster_name(path: Path, site: Site) -> None:
+    """Refuse a name under which `write_raster` cannot write a map of some site."""
     if path.suffix.lower() not in _DRIVERS:
         raise ValueError(f"{path}: end the name of a georeferenced map in .tif or .asc.")
+    width, row_skew, _, column_skew, _, _ = site.transform
+    if _DRIVERS[path.suffix.lower()] == "AAIGrid" and (row_skew or column_skew or width < 0):
+        raise ValueError(
+            f"{path}: {site.source} is rotated or mirrored, which an Esri grid cannot record. "
+            "Write a .tif."
+        )
     require_writable(path)
 
 
@@ -229,6 +250,17 @@ def _driver_of(path: Path) -> str | None:
     return "AAIGrid" if _ESRI_HEADER.match(start) else None
 
 
+def _is_placed_by_another_file(path: Path) -> bool:
+    """Whether a world file, or the notes of a GIS, say where a TIFF lies."""
+    suffixes = [*_WORLD_FILES, *map(str.upper, _WORLD_FILES)]
+    if any(path.with_suffix(suffix).is_file() for suffix in suffixes):
+        return True
+    notes = Path(f"{path}.aux.xml")
+    return (
+        notes.is_file() and re.search(rb"<(GeoTransform|GCPList)", notes.read_bytes()) is not None
+    )
+
+
 def _read_band(file: Any, band: int) -> np.ma.MaskedArray:
     """One band of an open file, masked by its nodata, its mask and any NaN."""
     # GDAL takes the last of four bands of bytes for opacity, even in a stack of four years.
@@ -252,11 +284,24 @@ def _as_bands(values: Any, site: Site) -> np.ma.MaskedArray:
     return np.ma.masked_where(np.isnan(bands.data), bands).reshape(-1, *site.shape)
 
 
-def _filled(bands: np.ma.MaskedArray, model: Raster) -> tuple[np.ndarray, float | None]:
-    """Put a value in the masked cells, and return that too."""
-    if model.nodata is not None and bands.dtype == model.values.dtype:
+def _marks_own_gaps(values: Any, bands: np.ma.MaskedArray) -> bool:
+    """Whether a map's cells are present even if they hold the nodata of another."""
+    is_boolean = str(getattr(values, "dtype", "")).endswith("bool")
+    return is_boolean or isinstance(values, np.ma.MaskedArray) or np.ma.is_masked(bands)
+
+
+def _filled(
+    bands: np.ma.MaskedArray, model: Raster, *, marks_own_gaps: bool
+) -> tuple[np.ndarray, float | None]:
+    """Put a value that no present cell has in the masked cells, and return that too."""
+    present = bands.compressed()
+    can_take_nodata = model.nodata is not None and bands.dtype == model.values.dtype
+    if can_take_nodata and not (marks_own_gaps and model.nodata in present):
         return bands.filled(model.nodata), model.nodata
     if not np.ma.is_masked(bands):
         return bands.data, None
     wide_enough = np.promote_types(bands.dtype, np.int16)
-    return np.ma.filled(bands.astype(wide_enough), _USUAL_NODATA), _USUAL_NODATA
+    nodata = _USUAL_NODATA
+    while nodata in present:
+        nodata -= 1
+    return np.ma.filled(bands.astype(wide_enough), nodata), nodata

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import cagpu as ca
 from tests.grids import assert_same, soup
@@ -123,3 +124,64 @@ def test_without_the_extra_the_message_names_it(tmp_path, years, monkeypatch, su
     monkeypatch.setitem(sys.modules, "rasterio", None)
     with pytest.raises(ValueError, match=r"cagpu\[geo\]"):
         ca.identify([path, path])
+
+
+@pytest.mark.parametrize("turn", [rasterio.Affine.rotation(20), rasterio.Affine.scale(-1, 1)])
+def test_an_esri_grid_cannot_be_rotated_or_mirrored(tmp_path, years, turn):
+    transform = rasterio.Affine(
+        *(np.reshape(TRANSFORM, (3, 3)) @ np.reshape(turn, (3, 3))).flat[:6]
+    )
+    model = write(tmp_path / "model.tif", years[0], transform=transform)
+    with pytest.raises(ValueError, match="rotated or mirrored"):
+        ca.write_raster(tmp_path / "out.asc", years[0], like=model)
+
+
+def test_a_present_cell_is_never_written_as_nodata(tmp_path, years):
+    model = write(tmp_path / "model.tif", years[0].astype(np.uint8), nodata=0)
+    changed = np.ma.masked_where(years[0] == 99, years[1] != years[0])
+    ca.write_raster(tmp_path / "changed.tif", changed, like=model)
+    assert_same(ca.read_raster(tmp_path / "changed.tif").values.mask, changed.mask)
+
+
+def test_the_files_beside_an_older_map_do_not_move_a_new_one(tmp_path, years):
+    model = write(tmp_path / "model.tif", years[0])
+    notes = "<PAMDataset><GeoTransform>1,2,0,3,0,-2</GeoTransform></PAMDataset>"
+    (tmp_path / "out.tif.aux.xml").write_text(notes)
+    ca.write_raster(tmp_path / "out.tif", years[0], like=model)
+    assert ca.read_raster(tmp_path / "out.tif").site.transform == tuple(TRANSFORM)[:6]
+    for like in (model, write(tmp_path / "local.tif", years[0], crs=None)):
+        ca.write_raster(tmp_path / "out.asc", years[0], like=like)
+    assert ca.read_raster(tmp_path / "out.asc").site.crs is None
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [
+        (".wld", "30\n0\n0\n-30\n{}\n0\n"),
+        (".tif.aux.xml", "<PAMDataset><GeoTransform>{},30,0,0,0,-30</GeoTransform></PAMDataset>"),
+    ],
+)
+def test_maps_that_other_files_place_must_line_up(tmp_path, years, suffix, text):
+    for year in (1, 2):
+        Image.fromarray(years[year].astype(np.uint8)).save(tmp_path / f"{year}.tif")
+        (tmp_path / f"{year}{suffix}").write_text(text.format(900 * year))
+    with pytest.raises(ValueError, match="does not line up"):
+        ca.read_frames([tmp_path / "1.tif", tmp_path / "2.tif"])
+
+
+def test_a_map_without_a_system_hides_no_clash_between_others(tmp_path, years):
+    bare, east, west = (
+        write(tmp_path / f"{name}.tif", years[0], crs=crs)
+        for name, crs in (("bare", None), ("east", "EPSG:32619"), ("west", "EPSG:32618"))
+    )
+    with pytest.raises(ValueError, match="reference system"):
+        ca.read_frames([bare, east, west])
+    with pytest.raises(ValueError, match="reference system"):
+        ca.identify([east, bare], inputs={"soil": west})
+
+
+def test_control_points_are_no_grid(tmp_path, years):
+    points = [rasterio.control.GroundControlPoint(*each, *each) for each in np.eye(3, 2)]
+    path = write(tmp_path / "scan.tif", years[0], transform=None, gcps=points)
+    with pytest.raises(ValueError, match="control points"):
+        ca.read_raster(path)
