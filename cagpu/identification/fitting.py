@@ -10,15 +10,18 @@ from cagpu.identification.breaks import FrameErrors, find_breaks, restarts
 from cagpu.identification.climbing import Scored
 from cagpu.identification.drivers import fit_drivers
 from cagpu.identification.fitted import FittedModel
-from cagpu.identification.models import Blocks, Model, count
+from cagpu.identification.models import Blocks, Model, Table, count
 from cagpu.identification.result import Identified
 from cagpu.identification.samples import RecordedSamples
 from cagpu.identification.search import search
+from cagpu.identification.tables import errors
 
 # Leaving out one break may bring another to light. So many fits are tried.
 _MOST_REFITS = 3
 _RARE_SHARE = 0.25
 _NEARLY_ALL = 0.9
+# At 2, guessing half of them rightly would be as good. More favours an exact rule on thin data.
+_MOST_LONE_PATTERNS_PER_ERROR = 4
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,9 @@ def by_search(sample_sets: list[RecordedSamples], lags: int, with_drivers: bool)
         is_land = with_drivers and not is_settled and fit.predicts_no_change
         if is_settled or is_land or wider.size < narrowest.size / 4:
             break
-        fit = _fit_between_breaks(wider, lags, hint=fit.best.model)
+        wider_fit = _fit_between_breaks(wider, lags, hint=fit.best.model)
+        if not _only_memorises(wider_fit.best, fit.best):
+            fit = wider_fit
 
     fit = _on_most_samples(fit, sample_sets)
     samples = fit.samples
@@ -65,6 +70,17 @@ def by_search(sample_sets: list[RecordedSamples], lags: int, with_drivers: bool)
             by_frame = errors_by_frame(samples, corrected)
             return replace(assess(samples, corrected, lags, by_frame=by_frame), misread_rate=rate)
     return assess(samples, fitted, lags, by_frame=fit.by_frame)
+
+
+def _only_memorises(wider: Scored, narrower: Scored) -> bool:
+    """Whether a table is exact only since its many cells single out another model's few errors.
+
+    It would have to guess each pattern that occurs once, had that sample been left out.
+    """
+    if not (wider.is_exact and isinstance(wider.model, Table)):
+        return False
+    lone_patterns = int((wider.counts.sum(axis=0) == 1).sum())
+    return lone_patterns > _MOST_LONE_PATTERNS_PER_ERROR * errors(narrower.counts)
 
 
 def _fit_between_breaks(samples: RecordedSamples, lags: int, hint: Model | None) -> _Fit:
