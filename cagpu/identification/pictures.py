@@ -17,6 +17,7 @@ from cagpu.patterns.pattern import require_cells
 from cagpu.pixels import palettes, swatches
 from cagpu.pixels.figures import Figure, read_figure
 from cagpu.pixels.lattice import LEAST_PITCH, Lattice, Ruler
+from cagpu.pixels.likeness import has_bars, has_strokes
 from cagpu.pixels.margins import abrupt_box, sides
 from cagpu.pixels.notes import Note
 from cagpu.pixels.reading import (
@@ -75,16 +76,35 @@ def read_cells(files: Sequence[Path], *, scale: int | None, palette: Any, nodata
     with naming(files[0]):
         figure = read_figure(lambda: _pixels_of(files), is_lossy=is_lossy, is_clean=is_clean)
     if figure and not (page and is_clean and _is_plain(page, figure.lattice)):
-        return _from_figure(figure, palette, page.note if page else None)
+        cells = _from_figure(figure, palette, page.note if page else None)
+        return cells if palette is not None else _unless_drawing(files[0], cells)
     if page and (figure or is_clean or palette is not None):
         cells = read_plain()
         is_blank = len(cells.legend) == 1
         if figure or not (is_blank or _stutters(cells.frames) >= _FEWEST_STUTTERS):
-            return _without_margin(cells)
+            cells = _without_margin(cells)
+            return cells if palette is not None else _unless_drawing(files[0], cells)
     raise ValueError(
         f"{files[0]}: it shows no lattice of cells. Those need {LEAST_PITCH} pixels or more, "
         f"{swatches.MOST_COLOURS} colours at most, and sharp borders: draw them larger, as PNG or "
         "GIF, with interpolation 'nearest'. If each pixel is a cell, pass scale=1."
+    )
+
+
+def _unless_drawing(path: Path, cells: Cells) -> Cells:
+    """Refuse a single picture whose cells are rather those of a chart, a photo or text."""
+    if len(cells.frames) > 1 or cells.notes:
+        return cells
+    (grid,) = cells.frames
+    if not cells.lattice.is_square and has_bars(grid):
+        likeness = "a bar chart"
+    elif has_strokes(grid):
+        likeness = "a photo, text or a chart, since its shapes begin and end out of nothing"
+    else:
+        return cells
+    raise ValueError(
+        f"{path}: it shows no lattice of cells that follow a rule. It looks like {likeness}. If "
+        f"it is a run all the same, give its palette: {','.join(cells.legend.values())}"
     )
 
 

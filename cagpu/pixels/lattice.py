@@ -76,11 +76,15 @@ class Lattice:
         """The lattice of some of the cells."""
         return Lattice(self.rows.cut(rows), self.columns.cut(columns))
 
+    @property
+    def is_square(self) -> bool:
+        """Whether the cells are as high as they are wide."""
+        return math.isclose(self.rows.pitch, self.columns.pitch, rel_tol=0.01)
+
     def __str__(self) -> str:
         height = f"{self.rows.pitch:.3g}"
         width = f"{self.columns.pitch:.3g}"
-        is_square = math.isclose(self.rows.pitch, self.columns.pitch, rel_tol=0.01)
-        size = width if is_square else f"{height}x{width}"
+        size = width if self.is_square else f"{height}x{width}"
         return (
             f"{self.rows.count}x{self.columns.count} cells of {size} pixel(s), from row "
             f"{round(self.rows.start)}, column {round(self.columns.start)} of the picture"

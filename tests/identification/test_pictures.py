@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.cbook import get_sample_data
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import cagpu as ca
 from bench.drawing import CHOICES, Style, draw
+from cagpu.pixels.likeness import has_strokes
 from tests.grids import assert_same, naive_life, naive_table_step, soup
 
 STYLES = st.builds(
@@ -143,3 +145,50 @@ def test_every_plain_picture_keeps_all_its_cells(tmp_path, scale):
             pixels = np.uint8(255) * cells.repeat(scale, 0).repeat(scale, 1)
             Image.fromarray(pixels).save(tmp_path / "run.png")
             assert_same(ca.read_frames(tmp_path / "run.png").frames, cells)
+
+
+@pytest.mark.parametrize("plot", ["bar", "barh", "hist"])
+def test_a_bar_chart_is_refused(tmp_path, plot):
+    rng = np.random.default_rng(0)
+    figure = Figure()
+    if plot == "hist":
+        figure.gca().hist(rng.normal(size=999), 30)
+    else:
+        getattr(figure.gca(), plot)(range(20), rng.integers(1, 12, 20), 1)
+    figure.savefig(tmp_path / "chart.png")
+    with pytest.raises(ValueError, match="no lattice"):
+        ca.identify(tmp_path / "chart.png")
+
+
+def test_text_and_a_photo_of_few_colours_are_refused_unless_they_have_a_palette(tmp_path):
+    text = Image.new("1", (300, 200), 1)
+    ImageDraw.Draw(text).text((5, 5), "The quick brown fox jumps over the lazy dog\n" * 12)
+    with get_sample_data("grace_hopper.jpg") as file, Image.open(file) as photo:
+        outline = photo.convert("1", dither=Image.Dither.NONE)
+    for image in (text, outline):
+        image.save(tmp_path / "picture.png")
+        with pytest.raises(ValueError, match="looks like a photo"):
+            ca.read_frames(tmp_path / "picture.png")
+        assert ca.read_frames(tmp_path / "picture.png", palette=["white", "black"]).frames.any()
+
+
+@pytest.mark.parametrize("noise", [0, 0.002, 0.05, 0.3])
+def test_no_run_passes_for_a_photo(noise):
+    for number in (0, 4, 32, 90, 128, 160, 184, 204, 232, 254):
+        rule = f"W{number},noise={noise}" if noise else number
+        assert not has_strokes(ca.history(soup(200), rule, 150, seed=1))
+
+
+def test_a_spreading_front_is_no_bar_chart(tmp_path):
+    cells = ca.history(np.arange(61) == 30, 254, 24)
+    draw(tmp_path / "run.png", [cells], Style(pitch=6.1, aspect=1.37, colour_map="Blues"))
+    assert ca.identify(tmp_path / "run.png").error_rate == 0
+
+
+@pytest.mark.parametrize("number", [30, 54, 110])
+def test_a_stray_cell_is_an_error_and_no_wider_rule(number):
+    for seed in range(4):
+        cells = diagram(number, seed=seed)
+        cells[-1, 30] ^= 1
+        found = ca.identify(cells)
+        assert (found.notation, round(found.error_rate * found.samples)) == (f"W{number}", 1)
