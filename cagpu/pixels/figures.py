@@ -19,6 +19,10 @@ _MOST_FRAMES_KEPT = 16
 _LEAST_SPREAD = 0.8
 # How far lossy compression changes the paper beside a line.
 _RINGING = 48
+# From this pitch on, a grid line leaves enough of a cell to read.
+_CLEAR_OF_LINES = 4
+# A row or column is a grid line if this share of it has rare colours.
+_LEAST_LINE_SHARE = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +61,9 @@ def read_figure(
         rows, columns = _within_blank_strips(cells)
         cells = cells[:, rows, columns]
         lattice = lattice.cut(rows, columns)
+    is_small = min(lattice.rows.pitch, lattice.columns.pitch) < _CLEAR_OF_LINES
+    if area and is_small and _has_lines_for_states(cells[0]):
+        return None
     used = np.flatnonzero(np.bincount(cells.ravel()))
     indices = used.searchsorted(np.arange(len(reader.swatches))).astype(np.uint8)
     return Figure(cells=indices[cells], colours=reader.swatches[used], lattice=lattice)
@@ -92,6 +99,15 @@ def _is_spread(states: np.ndarray) -> bool:
     """Whether the commonest of `states[row, column]` occurs in nearly all rows and columns."""
     is_commonest = states == np.bincount(states.ravel()).argmax()
     return all(is_commonest.any(axis).mean() >= _LEAST_SPREAD for axis in (0, 1))
+
+
+def _has_lines_for_states(states: np.ndarray) -> bool:
+    """Whether all but the two commonest of `states[row, column]` lie in whole rows and columns."""
+    commonest = np.argsort(np.bincount(states.ravel()))[-2:]
+    is_rare = ~np.isin(states, commonest)
+    rows, columns = (is_rare.mean(axis, keepdims=True) >= _LEAST_LINE_SHARE for axis in (1, 0))
+    in_lines = np.count_nonzero(is_rare & (rows | columns))
+    return in_lines > _LEAST_LINE_SHARE * np.count_nonzero(is_rare)
 
 
 def _within_blank_strips(cells: np.ndarray) -> Area:

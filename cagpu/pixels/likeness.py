@@ -16,6 +16,8 @@ _LEAST_TIMES_CHANCE = 4
 _FEWEST_ROWS = 3
 # Fronts that a rule of this radius moves are no bars.
 _FRONT_RADIUS = 2
+# A cell that only blinks makes fewer kinds of row than this.
+_FEWEST_BARS = 5
 
 
 def has_strokes(cells: np.ndarray) -> bool:
@@ -28,9 +30,14 @@ def has_strokes(cells: np.ndarray) -> bool:
 
 def has_bars(cells: np.ndarray) -> bool:
     """Whether `cells[row, column]` are upright or level bars, with lengths that follow no rule."""
-    colours = len(np.unique(cells))
-    most_changes = min((np.diff(cells, axis=axis) != 0).sum(axis=axis).max() for axis in (0, 1))
-    return most_changes <= colours and not (_follows_rule(cells) or _follows_rule(cells[::-1]))
+    are_bars = _rows_are_bars(cells) or _rows_are_bars(cells.T)
+    return are_bars and not (_follows_rule(cells) or _follows_rule(cells[::-1]))
+
+
+def _rows_are_bars(cells: np.ndarray) -> bool:
+    """Whether several rows differ, and each has about one run of each colour."""
+    most_changes = np.count_nonzero(cells[:, 1:] != cells[:, :-1], axis=1).max()
+    return most_changes <= len(np.unique(cells)) and len(np.unique(cells, axis=0)) >= _FEWEST_BARS
 
 
 def _strokes_appear(cells: np.ndarray) -> bool:

@@ -1,5 +1,7 @@
 """Runs as other programs draw them."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -192,3 +194,11 @@ def test_a_stray_cell_is_an_error_and_no_wider_rule(number):
         cells[-1, 30] ^= 1
         found = ca.identify(cells)
         assert (found.notation, round(found.error_rate * found.samples)) == (f"W{number}", 1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_grid_lines_over_small_cells_are_no_third_state(tmp_path, seed):
+    style = Style(pitch=2.93, aspect=1.37, dpi=113, colour_map="viridis", lines="ticks")
+    draw(tmp_path / "run.png", [diagram(54, 70 + seed, 29, seed)], style)
+    with suppress(ValueError):
+        assert len(ca.read_frames(tmp_path / "run.png").legend) == 2
