@@ -31,6 +31,7 @@ _ARGUMENT = re.compile(
     r"|`(?P<quoted>\w+)=?`"
     r"|(?<= )(?P<long>[a-z]+_[a-z]+)\b"
 )
+_INPUT = re.compile(r"inputs=\{'(\w+)': \.\.\.\}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -71,6 +72,7 @@ def _with_options(message: str, command_name: str) -> str:
             return f"--{option}" if value == "True" else f"--no-{option}"
         return f"--{option} {value}" if value else f"--{option}"
 
+    message = _INPUT.sub(r"--input \1=...", message)
     return _ARGUMENT.sub(as_option, message)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -74,6 +74,13 @@ class Raster:
     site: Site
     nodata: float | None
     colours: Mapping[int, tuple[int, ...]]
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        """Say what to do, since an array would lose the mask and the site."""
+        raise TypeError(
+            f"The Raster from {self.site.source} is no array. Pass its `.values`, or give "
+            "`identify` the paths."
+        )
 
     def __repr__(self) -> str:
         return f"<Raster of {self.site}, {self.values.dtype}>"

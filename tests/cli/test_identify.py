@@ -272,6 +272,7 @@ def test_a_forecast_lies_where_the_maps_do(cagpu, refusal):
     assert cagpu(f"{fit} --forecast drawn.asc --seed 1")["forecast"]["changes"] > 0
     cagpu(f"{fit} --out a.npz --stochastic")
     np.save("now.npy", now.clip(0))
+    assert "Pass --input slope=" in refusal("run now.npy --rule a.npz --steps 1")
     cagpu("run now.npy --rule a.npz --input slope=all.tif:2 --steps 1 --seed 1 --out next.npy")
     assert 0.1 < INPUTS["slope"][np.load("next.npy") != now.clip(0)].mean() < 0.4
 

@@ -185,3 +185,11 @@ def test_control_points_are_no_grid(tmp_path, years):
     path = write(tmp_path / "scan.tif", years[0], transform=None, gcps=points)
     with pytest.raises(ValueError, match="control points"):
         ca.read_raster(path)
+
+
+def test_a_raster_in_place_of_an_array_is_explained(tmp_path, years):
+    raster = ca.read_raster(write(tmp_path / "map.tif", years[0]))
+    with pytest.raises(TypeError, match=r"\.values"):
+        ca.identify([raster, raster])
+    with pytest.raises(TypeError, match=r"\.values"):
+        ca.identify(years).forecast(raster)
