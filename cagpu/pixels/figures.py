@@ -107,7 +107,7 @@ def _has_lines_for_states(states: np.ndarray) -> bool:
     is_rare = ~np.isin(states, commonest)
     rows, columns = (is_rare.mean(axis, keepdims=True) >= _LEAST_LINE_SHARE for axis in (1, 0))
     in_lines = np.count_nonzero(is_rare & (rows | columns))
-    return in_lines > _LEAST_LINE_SHARE * np.count_nonzero(is_rare)
+    return bool(in_lines > _LEAST_LINE_SHARE * np.count_nonzero(is_rare))
 
 
 def _within_blank_strips(cells: np.ndarray) -> Area:
