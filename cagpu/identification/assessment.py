@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -113,8 +113,7 @@ def _count_patterns(samples: RecordedSamples) -> tuple[int, bool]:
     """How many patterns of the candidates occur, and whether all samples were looked at."""
     candidate_count = len(samples.candidates)
     if samples.joint or samples.states ** (candidate_count + 1) <= _MOST_COUNTED_PATTERNS:
-        first, *others = samples.tabulate().counts
-        return int(np.count_nonzero(sum(others, first))), True
+        return int(np.count_nonzero(reduce(np.logical_or, samples.tabulate().counts))), True
     some = samples.subsample(_SAMPLES_FOR_PATTERNS)
     # Two patterns have the same sum under random weights about once in 2**56 times.
     weights = np.random.default_rng(0).integers(1 << 64, size=candidate_count, dtype=np.uint64)

@@ -18,6 +18,7 @@ _MOST_COUNTS = 1 << 23
 _CELLS_PER_PASS = 3
 # Margins are added up in so many rows at most, if there are enough of them to repay it.
 _MOST_ROWS_ADDED = 64
+_MARGIN_TYPES = (np.int8, np.int16, np.int64)
 _MOST_LOW_CELLS = 6
 _FEWEST_ADDED_BY_ROWS = 1 << 13
 
@@ -145,7 +146,7 @@ class _Elimination:
         self._transposed: np.ndarray | None = None
         if self._states == 2:
             greatest_sum = 2 * max(int(table.max()), -int(table.min()), 1)
-            dtype = np.int16 if greatest_sum < 1 << 15 else np.int64
+            dtype = next(each for each in _MARGIN_TYPES if greatest_sum <= np.iinfo(each).max)
             table = table.astype(dtype, copy=False)
             fitting = min(np.iinfo(dtype).max // greatest_sum, _MOST_ROWS_ADDED)
             self._rows_that_fit = 1 << (fitting.bit_length() - 1)
@@ -173,4 +174,6 @@ class _Elimination:
         sizes = np.abs(table, out=table)
         if sizes.size >= _FEWEST_ADDED_BY_ROWS:  # NumPy adds fastest without widening
             sizes = sizes.reshape(self._rows_that_fit, -1).sum(axis=0, dtype=sizes.dtype)
+            if sizes.dtype == np.int8:  # few rows fit a byte, so many sums are left
+                sizes = sizes.reshape(_MOST_ROWS_ADDED, -1).sum(axis=0, dtype=np.int16)
         return (self._samples - int(sizes.sum())) // 2
