@@ -16,9 +16,9 @@ def ising(x: Grid, rng: Any, generation: int, position: Any, T: float = 2.269) -
     """Glauber dynamics of spins, which are up where `x` is 1. Each step tries one checkerboard."""
     spins = 2 * x - 1
     field = neighbour_sum(spins, "vonneumann")
-    points_up = rng.random(x.shape) < 1 / (1 + np.exp(-2 * field / T))
     has_turn = (position[0] + position[1] + generation) % 2 == 0
-    return np.where(has_turn, points_up, x)
+    p_up = np.where(has_turn, 1 / (1 + np.exp(-2 * field / T)), x)
+    return rng.random(x.shape) < p_up
 
 
 def sandpile(x: Grid) -> Grid:

@@ -74,7 +74,11 @@ class Vectors(ABC):
                 indices = self.values[operands[0]]
                 entries = [self._entry(indices.lane(lane), *detail) for lane in range(self.lanes)]
                 value = self.f.vector_of(entries)
-            elif op in (Op.FUNNEL, Op.REAL, Op.REPEAT, *_OPERATIONS):
+            elif op is Op.REPEAT:
+                first, *others = operands
+                narrowest = [self.scalars.get(each, self.values[each]) for each in others]
+                value = _repeated(detail, [self.values[first], *narrowest])
+            elif op in (Op.FUNNEL, Op.REAL, *_OPERATIONS):
                 value = _computed(self.instructions[position], [self.values[n] for n in operands])
             else:
                 value = self.emit_placed(position)
@@ -112,12 +116,19 @@ def _computed(instruction: Instruction, operands: list[Value]) -> Value:
 
 
 def _repeated(loop: Loop, operands: list[Value]) -> Value:
-    """Emit a loop that goes on while any lane needs it."""
+    """Emit a loop that goes on while any lane needs it.
+
+    Its constants may be scalars. What follows from those alone stays off the vector units.
+    """
     f, body = operands[0].function, loop.body
-    state = [Variable(each) for each in operands[: len(body.outputs)]]
+    lanes = max(each.lanes for each in operands)
+
+    def spread(value: Value) -> Value:
+        return value.splat(lanes) if lanes and not value.lanes else value
+
+    state = [Variable(spread(each)) for each in operands[: len(body.outputs)]]
     constants = operands[len(state) :]
     rounds = Variable(f.constant(0, "i32"))
-    lanes = operands[0].lanes
 
     def goes_on() -> Value:
         is_open = state[-1].get().bitcast(f"i{32 * max(lanes, 1)}").differs(0)
@@ -127,18 +138,21 @@ def _repeated(loop: Loop, operands: list[Value]) -> Value:
         values: list[Value] = []
         for instruction in body.instructions:
             op, own_operands, detail = instruction
+            inputs = [values[each] for each in own_operands]
             if op is Op.CELL:
                 value = state[detail].get()
             elif op is Op.SCALAR:
                 value = constants[detail]
             elif op is Op.CONSTANT:
-                value = operands[0].like(detail)
+                value = f.constant(detail, "i32")
             elif op is Op.STEP:
-                value = rounds.get().splat(lanes) if lanes else rounds.get()
+                value = rounds.get()
+            elif any(each.lanes for each in inputs):
+                value = _computed(instruction, list(map(spread, inputs)))
             else:
-                value = _computed(instruction, [values[each] for each in own_operands])
+                value = _computed(instruction, inputs)
             values.append(value)
         for variable, output in zip(state, body.outputs, strict=True):
-            variable.set(values[output])
+            variable.set(spread(values[output]))
         rounds.set(rounds.get() + 1)
     return state[0].get()

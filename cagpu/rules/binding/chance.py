@@ -18,8 +18,6 @@ from cagpu_backends.operations import ONES, Op
 _NO_CHOICE = Problem("rng.integers has a high that is not above its low", "Raise its high.")
 # A step draws by planes within this limit. It decides the bits that a seed gives.
 _MOST_STATES_BY_PLANES = 16
-# The greatest float32 below 2**31.
-_ALMOST_ALL = 2.0**31 - 128
 
 
 def draws_by_planes(graph: Graph, setting: Setting) -> bool:
@@ -44,6 +42,11 @@ def compared(terms: Terms, name: str, a: Value, b: Value) -> Few:
     assert isinstance(uniform, Uniform)
     back = tuple(-n for n in uniform.offset)  # to the cell whose draw it is
     p = convert.evaluated(terms, p)
+    if isinstance(p, Wide) and not uniform.draw.by_planes:
+        drawn, real = convert.as_real(terms, uniform), convert.as_real(terms, p)
+        return truth(
+            terms.real("less", drawn, real) if is_below else terms.real("less_equal", real, drawn)
+        )
     if isinstance(p, Wide):
         real = convert.as_real(terms, p)
         threshold = terms.at(_threshold_of(terms, real), back)
@@ -67,7 +70,7 @@ def compared(terms: Terms, name: str, a: Value, b: Value) -> Few:
 def _threshold_of(terms: Terms, p: Term) -> Term:
     """The highest word that lies below a probability, to 31 bits."""
     halves = terms.real("ceil", terms.real("multiply", p, 2.0**31))
-    is_certain = terms.real("less", _ALMOST_ALL, halves)
+    is_certain = terms.real("less", convert.ALMOST_ALL, halves)
     is_open = terms.compute(Op.ANDNOT, terms.real("less", 0.0, p), is_certain)
     words = terms.compute(Op.SHL, terms.compute(Op.TO_WHOLE, halves), 1)
     return terms.select(is_open, terms.compute(Op.SUB, words, 1), ONES)

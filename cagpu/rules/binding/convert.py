@@ -14,6 +14,8 @@ MOST_COUNTED = 1 << 21
 """The most values of a sum for which tables are made. A radius of 500 has half as many."""
 # Every whole number up to here is a float32.
 _MOST_EXACT = 1 << 24
+ALMOST_ALL = 2**31 - 128
+"""The greatest float32 below 2**31."""
 TOO_WIDE = Problem(
     "a whole number does not fit 32 bits",
     "Compiled steps have no wider ones. Take a remainder sooner, or compute with reals.",
@@ -25,8 +27,9 @@ def evaluated(terms: Terms, value: Value) -> Few | Wide:
     if isinstance(value, Sum):
         return _added_up(terms, value)
     if isinstance(value, Uniform):
-        highest_bits = terms.compute(Op.SHR, terms.make("draw", value.draw), 8)
-        real = terms.real("multiply", terms.compute(Op.TO_REAL, highest_bits), 1 / _MOST_EXACT)
+        halved = terms.compute(Op.SHR, terms.make("draw", value.draw), 1)
+        below_all = terms.compute(Op.MIN, halved, ALMOST_ALL)  # so that it never rounds up to 1
+        real = terms.real("multiply", terms.compute(Op.TO_REAL, below_all), 2.0**-31)
         return Wide(terms.at(real, value.offset), value.dtype)
     return value
 

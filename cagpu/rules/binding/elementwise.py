@@ -260,10 +260,12 @@ def _by_squaring(terms: Terms, base: Value, exponent: Few) -> Value | None:
     is_small = ((table >= 0) & (table <= _MOST_EXPONENT) & (table % 1 == 0)).all()
     if not is_small or (base.dtype.kind != "f" and not exponent.is_constant):
         return None
-    result: Value = Few((), np.ones(1, base.dtype))
+    one = Few((), np.ones(1, base.dtype))
+    result: Value = one
     for place in range(exponent.high.bit_length()):
         base = ufunc(terms, "multiply", base, base) if place else base
         has_bit = few(exponent.indices, (table.astype(int) >> place) & 1 == 1)
         if has_bit.table.any():
-            result = where(terms, has_bit, ufunc(terms, "multiply", result, base), result)
+            product = base if result is one else ufunc(terms, "multiply", result, base)
+            result = where(terms, has_bit, product, result)
     return result

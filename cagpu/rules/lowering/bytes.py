@@ -155,6 +155,9 @@ class Bytes(Wires, Integers):
             return constant(highest)
         if np.count_nonzero(table) == 1:
             return self.equal(index, constant(int(table.argmax()))) * highest
+        place = int(table.argmax()).bit_length() - 1
+        if place >= 0 and np.array_equal(table, np.arange(len(table)) >> place & 1):
+            return (index & 1 << place) > 0
         # A power of two, so that no entry straddles two words.
         entry_bits = 1 << (highest.bit_length() - 1).bit_length()
         table_bits = len(table) * entry_bits
