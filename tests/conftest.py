@@ -4,7 +4,6 @@ import importlib.util
 import os
 import shutil
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -108,11 +107,11 @@ def no_figures_left():
 
 
 @pytest.fixture
-def cases():
+def cases(request):
     """The folder of outside cases, which is not part of the project."""
     if not os.environ.get("CAGPU_CASES"):
         pytest.skip("CAGPU_CASES is not set")
-    return Path(os.environ["CAGPU_CASES"])
+    return request.config.invocation_params.dir / os.environ["CAGPU_CASES"]
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from cagpu.evolution.checked import dense_for
 from cagpu.evolution.inputs import Inputs
 from cagpu.evolution.repeats import evolve_again
 from cagpu.evolution.spec import RunSpec, State
+from cagpu.rules import resolve
 from cagpu.seeds import Seed
 from cagpu_backends.memory import require_memory
 from cagpu_backends.protocol import Array
@@ -64,6 +65,7 @@ def evolve(
     array([0, 1, 0, 1, 0], dtype=uint8)
     """
     steps = check_int("steps", steps)
+    rule = resolve.rule(rule) if isinstance(rule, str) else rule  # once, for both ways below
     if frozen is None and inputs is None and not paired:
         cells = evolve_again(grid, rule, steps, boundary, seed, generation)
         if cells is not None:

@@ -32,7 +32,7 @@ def evolve_again(
     """`evolve`'s result, if the job is small, simple and has recurred; or else None."""
     is_simple = (
         type(grid) is np.ndarray
-        and isinstance(rule, (str, Rule, int))
+        and isinstance(rule, (Rule, int))
         and type(boundary) is str
         and (seed is None or type(seed) is int)
         and type(generation) is int

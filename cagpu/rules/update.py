@@ -169,7 +169,7 @@ class Update:
         # Without the cached hash, which differs between processes.
         return Update, tuple(_field_values(self))
 
-    @property
+    @cached_property
     def is_random(self) -> bool:
         """Whether it draws random numbers."""
         lookup = self.lookup

@@ -173,12 +173,12 @@ def test_a_simulation_waits_for_the_stream_that_used_it_last(cuda):
     sim, waits = ca.Simulation(cuda.asarray(soup((8, 8))), "life"), []
     other = SimpleNamespace(ptr=-1, synchronize=lambda: waits.append(1))
     for count, use in enumerate([sim.advance, sim.population, lambda: sim.grid], 1):
-        sim._universe._parts[0].engine.stencil._buffers._stream = other
+        sim._universe.engine.stencil._buffers._stream = other
         use()
         use()
         assert len(waits) == count
 
 
 def test_memory_is_budgeted_as_it_is_allocated(cuda):
-    (engine, _), *_ = ca.Simulation(cuda.asarray(soup((64, 16, 16))), "life")._universe._parts
+    engine = ca.Simulation(cuda.asarray(soup((64, 16, 16))), "life")._universe.engine
     assert engine.size == 2 * engine.stencil._buffers.padding.size * 4
