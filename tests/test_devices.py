@@ -138,6 +138,7 @@ CALLS = {
     "measures.compressed_size": lambda on: ca.measures.compressed_size(on(GRIDS)),
     "measures.symmetry": lambda on: ca.measures.symmetry(on(GRIDS)),
     "measures.bounding_box": lambda on: ca.measures.bounding_box(on(GRIDS)),
+    "measures.figure_of_merit": lambda on: ca.measures.figure_of_merit(on(GRID), *map(on, GRIDS)),
     "measures.damage": lambda on: ca.measures.damage(on(GRIDS), "life", 2),
     "measures.period": lambda on: ca.measures.period(on(GRIDS[:, :4, :4]), "life", 20),
     "symmetry_map": lambda on: ca.symmetry_map(on(GRID), radius=2),
@@ -151,6 +152,7 @@ CALLS = {
     "identify from lists": lambda on: (
         ca.identify([on(FRAMES), on(FRAMES)], radius=1, ndim=2, mask=[on(FRAMES >= 0)] * 2).table
     ),
+    "Identified.odds": lambda on: ca.identify(FRAMES, radius=1).odds(on(GRID)),
     "Identified.forecast": lambda on: ca.identify(FRAMES, radius=1).forecast(on(GRID), seed=1),
     "ReCA.fit": lambda on: fitted(on).coef_,
     "ReCA.predict": lambda on: fitted(on).predict([on(SERIES), on(SERIES[:9])]),
