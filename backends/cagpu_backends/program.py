@@ -201,8 +201,11 @@ def elements_read(shift: Offset, cells_per_element: Offset) -> Box:
     return Box(low, high)
 
 
-def needed_for(instructions: Sequence[Instruction], results: Iterable[int]) -> list[int]:
-    """List, in order, the positions of the instructions that `results` depend on."""
+def needed_for(instructions: Sequence[Any], results: Iterable[int]) -> list[int]:
+    """List, in order, the positions of the instructions that `results` depend on.
+
+    Anything will do whose `operands` are earlier positions.
+    """
     needed = set(results)
     for position in reversed(range(len(instructions))):
         if position in needed:

@@ -41,11 +41,8 @@ class Dense(Universe):
 
     def __init__(self, spec: RunSpec, state: State, budget: int | None = None) -> None:
         self.spec, self.shape = spec, state.cells.shape
-        self._layers, self._origin, self.first_generation = (
-            state.layers,
-            state.origin,
-            state.generation,
-        )
+        self._layers, self._origin = state.layers, state.origin
+        self.first_generation = state.generation
         self._background = background_of(spec, state.cells.space)
         self.parts = list(self._new_parts(state, budget))
         self.work = sum([max(engine.work, spec.backend.least_work) for engine, *_ in self.parts])

@@ -46,7 +46,6 @@ class RingUpdate:
     segments: tuple[Update, ...]
     memory: tuple[Update, ...]
     xor: bool
-    is_random = False
 
     @property
     def states(self) -> int:

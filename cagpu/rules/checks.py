@@ -92,14 +92,19 @@ def _as_python(value: Any) -> Any:
 def checked_kernel(kernel: Any) -> np.ndarray:
     """Check an array of weights, whose middle lies on the cell."""
     weights = whole_numbers("kernel", kernel, MOST_ENTRIES)
+    require_middle("kernel", weights.shape)
+    return weights
+
+
+def require_middle(name: str, shape: tuple[int, ...]) -> None:
+    """Refuse a shape of weights that has no middle, or that is past the limits."""
     longest = 2 * MOST_RADIUS + 1
-    sides_fit = all(side % 2 == 1 and side <= longest for side in weights.shape)
-    if not 1 <= weights.ndim <= MOST_AXES or not sides_fit:
+    sides_fit = all(side % 2 == 1 and side <= longest for side in shape)
+    if not 1 <= len(shape) <= MOST_AXES or not sides_fit:
         raise ValueError(
-            f"kernel has shape {weights.shape}; it needs 1 to {MOST_AXES} axes, each of odd "
+            f"{name} has shape {shape}; it needs 1 to {MOST_AXES} axes, each of odd "
             f"length up to {longest}, so that it has a middle."
         )
-    return weights
 
 
 def check_distributions(name: str, rows: np.ndarray) -> None:

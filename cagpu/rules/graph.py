@@ -39,6 +39,7 @@ import numpy as np
 from cagpu.rules.algebra import Algebra, Number
 from cagpu.rules.neighbourhoods import named_weights, neighbourhood_of
 from cagpu_backends.operations import Offset, moved
+from cagpu_backends.program import needed_for
 
 ATTRIBUTES = ("ndim", "states", "nodes", "arrays", "defaults", "fixed", "ranges", "lines")
 """Those that make a `Graph`. They are also the words under which it is stored."""
@@ -144,7 +145,7 @@ class Graph:
     @cached_property
     def needed(self) -> list[int]:
         """The positions of the nodes that the result depends on, in order."""
-        return needed_nodes(self.nodes)
+        return needed_for(self.nodes, [len(self.nodes) - 1])
 
     @cached_property
     def for_cells(self) -> list[int]:
@@ -280,15 +281,6 @@ class Graph:
         low, high = (self.nodes[each] for each in node.operands)
         is_fixed = low.op == high.op == "number"
         return is_fixed and high.detail[0] - low.detail[0] <= _MOST_INTEGERS_BY_PLANES
-
-
-def needed_nodes(nodes: tuple[Node, ...]) -> list[int]:
-    """List, in order, the positions of the nodes that the last one depends on."""
-    needed = {len(nodes) - 1}
-    for position in reversed(range(len(nodes))):
-        if position in needed:
-            needed.update(nodes[position].operands)
-    return sorted(needed)
 
 
 def _require_sound(node: Node, position: int) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from cagpu.arrays import check_int, handed_back, moved_to
 from cagpu.rules.array_sums import sum_on_torus
-from cagpu.rules.checks import on_host
-from cagpu.rules.neighbourhoods import MOST_AXES, MOST_RADIUS, named_weights
+from cagpu.rules.checks import on_host, require_middle
+from cagpu.rules.neighbourhoods import named_weights
 from cagpu.rules.tracing.functions import GridStack
 from cagpu.rules.tracing.traced import Traced
 from cagpu_backends.dispatch import backend_of
@@ -75,13 +75,7 @@ def neighbour_sum(x: Any, neighbourhood: Any = "moore", radius: int = 1, *, ndim
 
 def checked_weights(weights: np.ndarray) -> np.ndarray:
     """Check an array of weights. Whole ones come back as int32."""
-    longest = 2 * MOST_RADIUS + 1
-    sides_fit = all(side % 2 == 1 and side <= longest for side in weights.shape)
-    if not 1 <= weights.ndim <= MOST_AXES or not sides_fit:
-        raise ValueError(
-            f"The weights have shape {weights.shape}; they need 1 to {MOST_AXES} axes, each of odd "
-            f"length up to {longest}, so that they have a middle."
-        )
+    require_middle("The array of weights", weights.shape)
     if weights.dtype.kind == "f":
         return weights
     if max(-int(weights.min()), int(weights.max())) > _MOST_WHOLE_WEIGHT:

@@ -14,8 +14,9 @@ from cagpu.rules.binding.tables import ONLY_NUMBERS, table_at, weights_at
 from cagpu.rules.binding.terms import Terms, UnsupportedError
 from cagpu.rules.binding.values import INT64, Few, Uniform, Value, Wide, few, number
 from cagpu.rules.formula import CELLS
-from cagpu.rules.graph import Graph, Node, needed_nodes
+from cagpu.rules.graph import Graph, Node
 from cagpu.rules.tracing.recording import TraceError
+from cagpu_backends.program import needed_for
 
 # So many additions deep, a remainder is looked for in the parts of a sum.
 _MOST_DEPTH = 8
@@ -110,7 +111,7 @@ class Binder:
         raise UnsupportedError(f"{op!r} is no operation.")
 
     def _require_no_map(self, position: int) -> None:
-        for source in needed_nodes(self._graph.nodes[: position + 1]):
+        for source in needed_for(self._graph.nodes, [position]):
             op, _, detail = self._graph.nodes[source]
             if op == "array" or (op == "input" and isinstance(self._givens.get(detail), Map)):
                 raise UnsupportedError(f"This changes an array in place. {ONLY_NUMBERS}")

@@ -18,6 +18,7 @@ from cagpu.rules.tracing.functions import FUNCTIONS, GridStack
 from cagpu.rules.tracing.memory import NO_MEMORY
 from cagpu.rules.tracing.recording import TraceError, first_users_line, line_of
 from cagpu.rules.tracing.traced import NeedsValueError, Recording, Traced
+from cagpu_backends.program import needed_for
 
 _NO_DEFAULT = inspect.Parameter.empty
 
@@ -143,12 +144,9 @@ def _pruned(
 ) -> tuple[tuple[Node, ...], tuple[str, ...], tuple[np.ndarray, ...]]:
     """The nodes, lines and arrays that a result needs. The cells and all inputs stay too."""
     last = recording.record(Node("filled", (result.position,)))
-    needed = {last}
-    for position in range(last, -1, -1):
-        op, operands, _ = recording.nodes[position]
-        if position in needed or op in ("cell", "input"):
-            needed.update([position, *operands])
-    renumbered = {old: new for new, old in enumerate(sorted(needed))}
+    kept = [n for n, node in enumerate(recording.nodes) if node.op in ("cell", "input")]
+    needed = needed_for(recording.nodes, [*kept, last])
+    renumbered = {old: new for new, old in enumerate(needed)}
     array_numbers: dict[int, int] = {}
     nodes = []
     for position in renumbered:
